@@ -1,0 +1,1 @@
+"""Run PromptForge prompts and Vibe Action pipelines."""

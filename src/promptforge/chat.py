@@ -1,0 +1,61 @@
+"""One model round, in terms that belong to no provider. Everything here is JSON data."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+# {"type": "text", "text": ...} or {"type": "image_url", "image_url": {"url": ...}}
+Part = dict[str, Any]
+
+
+class ToolCall(TypedDict):
+    id: str  # in a reply it may be empty or repeated; the engine makes it unique
+    name: str
+    arguments: dict[str, Any]
+    opaque: NotRequired[Any]
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str | list[Part]
+    tool_calls: NotRequired[list[ToolCall]]
+    tool_call_id: NotRequired[str]
+    opaque: NotRequired[Any]  # a reply's `opaque`, handed back untouched
+
+
+class ToolOffer(TypedDict):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ChatRequest(TypedDict):
+    role: str  # a prompt's role label or a pipeline's size; the harness knows which models serve it
+    messages: list[Message]
+    tools: NotRequired[list[ToolOffer]]
+    temperature: NotRequired[float]
+    max_tokens: NotRequired[int]
+    thinking: NotRequired[bool]
+    schema: NotRequired[dict[str, Any]]  # the JSON Schema that the reply should satisfy
+
+
+class Usage(TypedDict, total=False):
+    """A missing key means unknown, which is not zero."""
+
+    input_tokens: int  # cached ones included
+    output_tokens: int  # reasoning included
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float
+
+
+class ChatReply(TypedDict):
+    model: str  # the catalog name of the model that answered
+    text: str
+    finish_reason: str | None  # "stop", "length", "tool_calls", "content_filter" or the provider's own word
+    tool_calls: NotRequired[list[ToolCall]]
+    reasoned: NotRequired[bool]
+    usage: NotRequired[Usage]
+    opaque: NotRequired[Any]  # reasoning and signatures that the provider wants back in a tool loop
+
+
+CUT_OFF = "the reply was cut off at the model's output limit"
+OVERFLOW = "overflow"  # the `reason` of a failure that means the request does not fit the window

@@ -1,0 +1,1 @@
+"""Runs a parsed prompt. Does no I/O."""

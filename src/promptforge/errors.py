@@ -1,0 +1,77 @@
+"""Failures and findings, with their place in the user's file."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+class PromptError(Exception):
+    """A prompt or pipeline could not be loaded, started or finished.
+
+    `message` is the language's own text. Whatever helps beyond it goes in `detail` and `hint`.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        message: str,
+        *,
+        parse_kind: str | None = None,
+        name: str | None = None,
+        path: str | None = None,
+        line: int | None = None,
+        column: int | None = None,
+        detail: str | None = None,
+        hint: str | None = None,
+        cause: str | None = None,
+    ) -> None:
+        super().__init__(kind, message)
+        self.kind = kind
+        self.message = message
+        self.parse_kind = parse_kind
+        self.name = name
+        self.path = path
+        self.line = line
+        self.column = column
+        self.detail = detail
+        self.hint = hint
+        self.cause = cause  # the id of the effect whose failure this is, which a resumed run tries again
+
+    def __str__(self) -> str:
+        return self.message
+
+    def to_json(self) -> dict[str, Any]:
+        fields = ("kind", "parse_kind", "message", "name", "line", "column", "detail", "hint")
+        return {field: getattr(self, field) for field in fields}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A certain fault (error) or a likely one (warning), seen without running the file."""
+
+    severity: Literal["error", "warning"]
+    message: str
+    line: int | None = None
+    column: int | None = None
+    hint: str | None = None
+
+
+def usage_error(message: str, hint: str | None = None) -> PromptError:
+    """The caller's mistake rather than the file's: exit status 2."""
+    return PromptError("Usage", message, hint=hint)
+
+
+def interrupted() -> PromptError:
+    return PromptError("Cancelled", "interrupted by Ctrl-C")
+
+
+def install_hint(extra: str) -> str:
+    return f"install promptforge-py with its `{extra}` extra: pip install '.[{extra}]' in a clone"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(word[:200].lower(), by_lower_case, n=1)
+    return f"did you mean `{by_lower_case[nearest[0]]}`?" if nearest else None

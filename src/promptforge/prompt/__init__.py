@@ -1,0 +1,1 @@
+"""Reads a PromptForge file into a tree."""

@@ -1,0 +1,106 @@
+"""A parsed prompt. Lines are lines of the file, counted from 1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from promptforge.errors import Finding
+
+
+@dataclass(frozen=True, slots=True)
+class FileDeclaration:
+    path: str
+    description: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class PluginDeclaration:
+    id: str
+    optional: bool
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    path: str
+    line: int
+
+    @property
+    def plugin(self) -> str:
+        return self.path.rpartition("/")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    type: Literal["string", "boolean", "integer", "number"]
+    optional: bool = False
+    default: Any = None
+    description: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    keywords: tuple[str, ...] = ()
+    min_context: int | None = None
+    description: str | None = None
+    line: int | None = None
+
+
+@dataclass(slots=True)
+class Frontmatter:
+    name: str
+    description: str
+    version: int | None = None
+    max_tool_iterations: int | None = None
+    input: FileDeclaration | None = None
+    output: FileDeclaration | None = None
+    plugins: list[PluginDeclaration] = field(default_factory=list)
+    tools: dict[str, Slot] = field(default_factory=dict)
+    args: dict[str, Argument] | None = None  # None: no `args:` key, so the implicit `prose` argument
+    models: dict[str, Role] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Prose:
+    text: str
+    line: int  # where `text` starts
+    column: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class LuaBlock:
+    label: str
+    source: str
+    line: int  # the one below the opening fence
+    bytecode: bytes
+    prose: Prose | None = None  # the Markdown that this block reads as `prose`
+
+
+@dataclass(slots=True, eq=False)
+class Section:
+    """A heading with its content. The title is the section of level 1, whose children are the H2s."""
+
+    name: str
+    level: int
+    line: int
+    blocks: list[LuaBlock] = field(default_factory=list)
+    trailing: Prose | None = None  # text that no block follows; None when empty
+    items: list[str] | None = None  # set for a list section
+    parent: Section | None = field(default=None, repr=False)
+    position: int = 0  # among its siblings
+    children: list[Section] = field(default_factory=list)
+    child_named: dict[str, Section] = field(default_factory=dict, repr=False)
+
+    @property
+    def heading(self) -> str:
+        return f"{'#' * self.level} {self.name}"
+
+
+@dataclass(slots=True, eq=False)
+class Prompt:
+    front: Frontmatter
+    title: Section
+    shared: LuaBlock | None = None
+    near_misses: list[Finding] = field(default_factory=list)

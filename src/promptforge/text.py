@@ -1,0 +1,38 @@
+"""Text rules that both file formats share."""
+
+import math
+import re
+from decimal import Decimal
+
+# Unicode White_Space. `str.strip` also takes U+001C..U+001F, which pipelines use as data.
+WHITESPACE = (
+    "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+
+_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\x7f-\x9f]')
+_SHORT_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\0": "\\0"}
+_TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def trim(text: str) -> str:
+    return text.strip(WHITESPACE)
+
+
+def quoted(text: str) -> str:
+    """The text in double quotes, as error messages show it."""
+    return '"' + _NEEDS_ESCAPE.sub(lambda m: _SHORT_ESCAPES.get(m[0]) or f"\\u{{{ord(m[0]):x}}}", text) + '"'
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, so that it cannot drive a terminal."""
+    return _TERMINAL_CONTROLS.sub(lambda m: f"\\x{ord(m[0]):02x}", text.replace("\r\n", "\n"))
+
+
+def plain_number(number: float) -> str:
+    """The shortest decimal that reads back as `number`, with no exponent and no `.0`."""
+    if math.isnan(number):
+        return "NaN"
+    if math.isinf(number):
+        return repr(number)
+    return format(Decimal(repr(number)), "f").removesuffix(".0")
