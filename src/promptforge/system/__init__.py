@@ -1,0 +1,1 @@
+"""Performs the commands and system effects that a pipeline asks for."""

@@ -1,0 +1,89 @@
+"""The files under a folder, as a search tool would see them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_IGNORE_FILES = (".gitignore", ".ignore")  # the later one wins
+
+_Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]  # each with its folder's real path and a slash, outermost first
+
+
+def walk_files(folder: Path, skipped: Callable[[Path], None] | None = None) -> Iterator[Path]:
+    """The regular files under `folder`, in name order, each as `folder / ...`.
+
+    Left out, and passed to `skipped`: hidden entries, what ignore files exclude (those above `folder` in
+    its repository too), links to folders or to anything outside, special files and unreadable folders.
+    """
+    root = folder.resolve()
+    pending = [_entries(folder, root, _inherited_rules(root))]
+    while pending:
+        found = next(pending[-1], None)
+        if found is None:
+            pending.pop()
+            continue
+        path, entry, rules = found
+        is_folder = entry.is_dir(follow_symlinks=False)
+        wanted = not entry.name.startswith(".") and not _ignored(entry.path + "/" * is_folder, rules)
+        if wanted and is_folder and os.access(entry.path, os.R_OK | os.X_OK):
+            pending.append(_entries(path, Path(entry.path), rules))
+        elif wanted and _is_file_within(entry, root):
+            yield path
+        elif skipped:
+            skipped(path)
+
+
+def _entries(shown: Path, real: Path, rules: _Rules) -> Iterator[tuple[Path, os.DirEntry[str], _Rules]]:
+    rules += _rules_in(real)
+    with os.scandir(real) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    return ((shown / entry.name, entry, rules) for entry in entries)
+
+
+def _is_file_within(entry: os.DirEntry[str], root: Path) -> bool:
+    if not entry.is_symlink():
+        return entry.is_file()
+    return os.path.isfile(entry.path) and Path(entry.path).resolve().is_relative_to(root)
+
+
+def _ignored(path: str, rules: _Rules) -> bool:
+    for base, spec in reversed(rules):
+        if (verdict := spec.check_file(path[len(base) :]).include) is not None:
+            return verdict
+    return False
+
+
+def _inherited_rules(root: Path) -> _Rules:
+    """The rules between the repository's top and `root`. None, if they exclude the very folder asked for."""
+    rules: _Rules = ()
+    if (root / ".git").exists():
+        return rules
+    for parent in root.parents:
+        rules = _rules_in(parent) + rules
+        if (parent / ".git").exists():
+            return () if _ignored(f"{root}/", rules) else rules
+    return ()
+
+
+def _rules_in(folder: Path) -> _Rules:
+    files = [folder / name for name in _IGNORE_FILES if os.path.isfile(folder / name)]
+    return tuple((os.path.join(folder, ""), _read_rules(file)) for file in files if os.access(file, os.R_OK))
+
+
+def _read_rules(file: Path) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    def is_valid(line: str) -> bool:
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except ValueError:  # Git passes over such a line
+            return False
+        return True
+
+    return GitIgnoreSpec.from_lines(filter(is_valid, file.read_text("utf-8-sig", "replace").split("\n")))
