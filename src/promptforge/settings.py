@@ -9,6 +9,16 @@ from promptforge.inputs import Thinking
 from promptforge.limits import Limits
 
 
+@dataclass(frozen=True, slots=True)
+class Prices:
+    """Dollars per million tokens."""
+
+    input: float
+    output: float
+    cached: float | None = None  # input read from the provider's cache; None means the price of `input`
+    cache_write: float | None = None
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class ModelSpec:
     name: str
@@ -29,6 +39,9 @@ class ModelSpec:
     receive_seconds: float | None = None
     extra_body: dict[str, Any] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
+    wire: str | None = None  # in place of the provider's own format
+    prices: Prices | None = None
+    implicit: bool = False  # nobody chose this model, so it is not downloaded unasked
 
 
 @dataclass(frozen=True, slots=True)

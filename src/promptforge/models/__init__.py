@@ -1,0 +1,1 @@
+"""Choosing models, and talking to them."""

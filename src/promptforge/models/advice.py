@@ -1,0 +1,58 @@
+"""The last step for a failed round: hide what is secret, and say what to do."""
+
+import os
+from urllib.parse import parse_qsl, unquote
+
+from promptforge.effects import EffectError
+from promptforge.models import failures
+from promptforge.models.failures import RoundError, Unreachable
+from promptforge.models.network import shown
+from promptforge.models.nodes import Node
+from promptforge.models.retries import LONGEST_WAIT
+
+_HOW_TO_START = {
+    "ollama": "start it with `ollama serve`",
+    "vllm": "start it with `vllm serve`",
+    "llama.cpp": "start it with `llama-server`, and set `base_url` if it uses another port, such as 8080",
+}
+_SHORTEST_SECRET = 6  # masking a header such as `X-Debug: 1` would garble the message
+
+
+def explained(error: RoundError, node: Node) -> EffectError:
+    return error.public(_secrets(node), _hint(error, node))
+
+
+def _secrets(node: Node) -> list[str]:
+    place, _, query = node.address.partition("?")
+    password = place.rpartition("@")[0].rpartition(":")[2]
+    words = [word for value in node.spec.headers.values() for word in (value, *value.split()[1:])]
+    words += [password, unquote(password), *(value for _, value in parse_qsl(query))]
+    words.append(os.environ.get(node.model.dialect.provider.key_env or "", ""))
+    return [word for word in words if len(word) >= _SHORTEST_SECRET] + ([node.key] if node.key else [])
+
+
+def _hint(error: RoundError, node: Node) -> str | None:
+    spec, status = node.spec, error.status or 0
+    if isinstance(error, Unreachable):
+        if node.model.dialect.provider.hosted:
+            return "check the network connection and the address"
+        start = _HOW_TO_START.get(spec.provider or "", f"check `base_url` of `{spec.name}`")
+        return f"is the server at {shown(node.address)} running? {start}"
+    if error.phrase == failures.CREDENTIALS:
+        if node.key:
+            return f"check the key in {node.key_variable or 'the configuration'}"
+        return f"no key was sent: set `api_key_env` of `{spec.name}` to the name of the variable that holds it"
+    if error.phrase == failures.TOO_LARGE:
+        window = f" of {node.window} tokens" if node.window else ""
+        return f"send less, or use a model whose window is larger than the one{window} that `{spec.name}` has"
+    if error.wait is not None and error.wait > LONGEST_WAIT:
+        return f"the provider asks for a wait of {error.wait:.0f} s"
+    if error.phrase == failures.THROTTLED:
+        return f"lower --concurrency, or `concurrency` of `{spec.name}` in the configuration"
+    if error.phrase == failures.QUOTA or status == 402:
+        return "check the balance and the limits of the account"
+    if status == 404:
+        if spec.provider == "ollama":
+            return f"if the model is not pulled yet, run `ollama pull {spec.model}`"
+        return f"check the model id `{spec.model}` and the address {shown(node.address)}"
+    return "redirects are not followed: set `base_url` to the final address" if 300 <= status < 400 else None

@@ -1,0 +1,80 @@
+"""Decides which model serves each role."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from promptforge.errors import did_you_mean, usage_error
+from promptforge.models.local_names import STANDARD_SIZE, local_spec
+from promptforge.models.providers import PROVIDERS
+from promptforge.prompt.tree import Role
+from promptforge.settings import Config, ModelSpec
+
+CHOICES = (
+    f"choose with -m or $PROMPTFORGE_MODEL: `local` (downloads {STANDARD_SIZE}), `local:tiny` (270 MB), "
+    "`ollama:ID`, `openai:ID`, `anthropic:ID`, `gemini:ID`, `openrouter:ID` or `deepseek:ID`"
+)
+
+_FOR_ONE_ROLE = re.compile(r"([A-Za-z][\w-]*)=(.*)", re.DOTALL)
+_UNCHOSEN = replace(local_spec("local", Path(), "local"), implicit=True)
+
+
+def bind_roles(config: Config, roles: Mapping[str, Role], choices: Sequence[str]) -> dict[str, ModelSpec]:
+    """The model of each role. `choices` are `-m` values: `MODEL` for every role, or `ROLE=MODEL`."""
+    chosen: dict[str | None, ModelSpec] = {}
+    for choice in choices:
+        label, name = found.groups() if (found := _FOR_ONE_ROLE.fullmatch(choice)) else (None, choice)
+        if label is not None and label not in roles:
+            hint = did_you_mean(label, roles) or f"its roles are: {', '.join(roles) or 'none'}"
+            raise usage_error(f"the file has no model role `{label}`", hint)
+        chosen[label] = model_named(name, config.models, Path.cwd())
+    if roles and None not in chosen and (name := os.environ.get("PROMPTFORGE_MODEL", "").strip()):
+        chosen[None] = model_named(name, config.models, Path.cwd())
+    return {
+        label: chosen.get(label) or chosen.get(None) or _configured(config, label, role)
+        for label, role in roles.items()
+    }
+
+
+def default_model(config: Config) -> ModelSpec:
+    return _named_in(config, config.default) if config.default else next(iter(config.models.values()), _UNCHOSEN)
+
+
+def model_named(name: str, catalog: Mapping[str, ModelSpec], folder: Path) -> ModelSpec:
+    """A model of the catalog, or the one that a shorthand stands for. A file is looked for from `folder`."""
+    if name in catalog:
+        return catalog[name]
+    provider, _, model = name.partition(":")
+    if name == "local" or (provider in PROVIDERS and model):
+        return _shorthand(name, folder)
+    guess = did_you_mean(name, catalog) or did_you_mean(provider, PROVIDERS.keys() - {provider})
+    listing = f"the configuration has {', '.join(catalog)}; or {CHOICES}" if catalog else CHOICES
+    raise usage_error(f"unknown model `{name}`", guess or listing)
+
+
+@cache  # the client shares connections and limits between the runs that use one spec
+def _shorthand(name: str, folder: Path) -> ModelSpec:
+    provider, _, model = name.partition(":")
+    if provider == "local":
+        return local_spec(name, folder, model or "local")
+    return ModelSpec(name=name, model=model, provider=provider)
+
+
+def _named_in(config: Config, name: str) -> ModelSpec:
+    return model_named(name, config.models, config.path.parent if config.path else Path.cwd())
+
+
+def _configured(config: Config, label: str, role: Role) -> ModelSpec:
+    if label in config.roles:
+        return _named_in(config, config.roles[label])
+    default = default_model(config)
+    able = [spec for spec in (default, *config.models.values()) if _meets(spec, role)]
+    return max(able, key=lambda spec: len(set(spec.keywords) & set(role.keywords)), default=default)
+
+
+def _meets(spec: ModelSpec, role: Role) -> bool:
+    ruled_out = {"never": "thinking", "always": "no-thinking"}.get(spec.thinking)
+    return ruled_out not in role.keywords and (spec.context is None or spec.context >= (role.min_context or 0))

@@ -1,0 +1,189 @@
+"""Runs model rounds. The HTTP library and the embedded model are loaded by the first round that needs them."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from promptforge.chat import ChatReply, ChatRequest, Usage
+from promptforge.effects import EffectError
+from promptforge.inputs import BoundModel
+from promptforge.limits import Limits
+from promptforge.models import windows
+from promptforge.models.advice import explained
+from promptforge.models.failures import NO_ACCESS, REJECTED, TOO_LARGE, RoundError
+from promptforge.models.nodes import Model, Node, Server, take
+from promptforge.models.providers import PROVIDERS, addresses
+from promptforge.models.retries import Retries
+from promptforge.models.wire.dialect import Dialect
+from promptforge.settings import ModelSpec, Prices
+
+if TYPE_CHECKING:
+    from promptforge.models.transport import Route, Transport
+
+OnText = Callable[[str], None]
+
+_REFUSES_TEMPERATURE = re.compile(r"(?is)(?=.*temperature).*(unsupported|not support|deprecated|only 1 is allowed)")
+
+
+class ModelClient:
+    """One for each event loop, shared by all its runs."""
+
+    def __init__(self, limits: Limits, confirm_download: Callable[[str], Awaitable[bool]] | None = None) -> None:
+        self._limits = limits
+        self._confirm_download = confirm_download
+        self._transport: Transport | None = None
+        self._models: dict[ModelSpec, Model] = {}
+        self._servers: dict[str, Server] = defaultdict(Server)
+        self._routes: dict[Node, Route] = {}
+        self._asked: set[Node] = set()  # for their window
+        self._locks: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._refused: dict[ModelSpec, EffectError] = {}
+
+    async def describe(self, spec: ModelSpec) -> BoundModel:
+        """What a core may know of the model. The window is None unless it is configured or every replica tells."""
+        window = spec.context
+        if window is None and spec.provider != "local" and (spec.provider or "vllm") in PROVIDERS:
+            nodes = (await self._model(spec)).nodes
+            told = [window for window in await asyncio.gather(*map(self._window, nodes)) if window]
+            window = min(told) if len(told) == len(nodes) else None
+        return BoundModel(spec.model, window, spec.description, spec.thinking)
+
+    async def complete(
+        self, specs: Sequence[ModelSpec], request: ChatRequest, on_text: OnText | None = None
+    ) -> ChatReply:
+        """One round on any of `specs`. `on_text` sees the text as it arrives, that of a failed attempt included."""
+        nodes = [node for spec in specs for node in (self._models.get(spec) or await self._model(spec)).nodes]
+        if not nodes:
+            raise EffectError(NO_ACCESS)
+        retries = None
+        while True:
+            node = await take((retries and retries.untried()) or nodes)
+            try:
+                return await self._attempt(node, request, on_text)
+            except RoundError as error:
+                retries = retries or Retries(nodes)
+                if (wait := retries.wait_after(node, error)) is None:
+                    raise explained(error, node) from None
+            finally:
+                node.release()
+            await asyncio.sleep(wait)
+
+    async def close(self) -> None:
+        if self._transport:
+            await self._transport.close()
+        self._transport = None
+
+    async def _attempt(self, node: Node, request: ChatRequest, on_text: OnText | None) -> ChatReply:
+        spec, server, dialect = node.spec, node.server, node.model.dialect
+        route = self._routes.get(node) or self._route(node)
+        while (pause := server.paused_until - monotonic()) > 0:
+            await asyncio.sleep(pause)
+        body = dialect.body(request)
+        if dialect.provider.wire == "ollama":
+            await self._window(node)
+            body["options"].setdefault("num_ctx", windows.window_for(node, request))
+        reader = dialect.wire.Stream(dialect.origin, on_text)
+        patience = spec.receive_seconds or self._limits.receive_seconds
+        try:
+            await self._http().stream(route, _encoded(body), reader, patience)
+            reply = reader.reply(spec.name)
+        except RoundError as error:
+            if _adapt(node, body, error):
+                return await self._attempt(node, request, on_text)
+            raise
+        server.answered += 1
+        server.failures = 0
+        if spec.prices:
+            _add_cost(reader.usage, reader.cache_writes, spec.prices)
+        return reply
+
+    def _http(self) -> Transport:
+        if self._transport is None:
+            from promptforge.models.transport import Transport
+
+            self._transport = Transport(self._limits.response_bytes)
+        return self._transport
+
+    def _route(self, node: Node) -> Route:
+        base, mark, query = node.address.partition("?")
+        headers = node.headers()
+        self._routes[node] = self._http().route(node.model.dialect.wire.path(base.rstrip("/")) + mark + query, headers)
+        return self._routes[node]
+
+    async def _model(self, spec: ModelSpec) -> Model:
+        if spec.provider and spec.provider not in PROVIDERS:
+            raise EffectError(f"Unknown provider: {spec.provider}")
+        served = await self._embedded(spec) if spec.provider == "local" else spec
+        if spec not in self._models:
+            model = self._models[spec] = Model(Dialect(served), served.concurrency)
+            model.nodes = [Node(model, address, self._servers[address]) for address in addresses(served)]
+        return self._models[spec]
+
+    async def _embedded(self, spec: ModelSpec) -> ModelSpec:
+        from promptforge.models.embedded.start import serve
+
+        queued = self._locks[spec].locked()
+        async with self._locks[spec]:
+            if queued and spec in self._refused:  # rounds that waited for a failed start share its failure
+                raise self._refused[spec]
+            self._refused.pop(spec, None)
+            try:
+                return await serve(spec, self._confirm_download)
+            except EffectError as error:
+                self._refused[spec] = error
+                raise
+
+    async def _window(self, node: Node) -> int | None:
+        async def probe(address: str, body: Any) -> Any:
+            try:
+                return await self._http().probe(self._http().route(address, node.headers()), body)
+            except EffectError:  # a missing key is for the first round to report
+                return None
+
+        if node.window is None and node not in self._asked and windows.can_tell(node):
+            async with self._locks[node]:
+                if node not in self._asked:
+                    node.window = await windows.ask_window(node, probe)
+                    self._asked.add(node)
+        return node.window
+
+
+def _encoded(body: dict[str, Any]) -> bytes:
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError as error:
+        raise EffectError(REJECTED, f"the request has no JSON form: {error}") from None
+
+
+def _adapt(node: Node, body: dict[str, Any], error: RoundError) -> bool:
+    """Learns from a refusal that a different request would avoid, and says whether there is one to send."""
+    dialect = node.model.dialect
+    if error.phrase == TOO_LARGE and dialect.provider.wire == "ollama":
+        is_ours = "num_ctx" not in node.spec.extra_body.get("options", ())
+        return is_ours and windows.widen(node, body["options"]["num_ctx"])
+    is_ours = "temperature" in body and "temperature" not in node.spec.extra_body
+    if is_ours and dialect.provider.hosted and error.status == 400 and _REFUSES_TEMPERATURE.match(error.detail or ""):
+        dialect.takes_temperature = False
+        return True
+    return False
+
+
+def _add_cost(usage: Usage, cache_writes: int, prices: Prices) -> None:
+    """Prices a round whose provider gave its tokens but not its cost."""
+    if "cost" in usage or "input_tokens" not in usage or "output_tokens" not in usage:
+        return
+    cached = usage.get("cached_tokens", 0)
+    charges = (
+        (max(0, usage["input_tokens"] - cached - cache_writes), prices.input),
+        (cached, prices.cached),
+        (cache_writes, prices.cache_write),
+        (usage["output_tokens"], prices.output),
+    )
+    usage["cost"] = sum(tokens * (prices.input if price is None else price) for tokens, price in charges) / 1e6

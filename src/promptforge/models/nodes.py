@@ -1,0 +1,125 @@
+"""Shares rounds between models and their replicas, and remembers which of them are in trouble."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import monotonic
+
+from promptforge.effects import EffectError
+from promptforge.models.providers import key_variable
+from promptforge.models.wire.dialect import Dialect
+
+_LONGEST_REST = 30.0
+
+
+@dataclass(slots=True)
+class Server:
+    """The state of one address, shared by all the models there."""
+
+    in_flight: int = 0
+    answered: int = 0
+    failures: int = 0  # in a row
+    resting_until: float = 0.0  # passed over, if there is another to go to
+    paused_until: float = 0.0  # it asked every caller to wait
+
+    def rest(self) -> None:
+        now = monotonic()
+        if now >= self.resting_until:  # rounds that were in flight together are one failure
+            self.resting_until = now + min(_LONGEST_REST, 0.5 * 2 ** min(self.failures, 10))
+            self.failures += 1
+
+    def pause(self, seconds: float) -> None:
+        self.paused_until = max(self.paused_until, monotonic() + seconds)
+
+    def is_ready(self, now: float) -> bool:
+        return self.resting_until <= now and self.paused_until <= now
+
+
+class Model:
+    """A model's replicas, and the queue for its `concurrency`."""
+
+    def __init__(self, dialect: Dialect, concurrency: int | None) -> None:
+        self.dialect = dialect
+        self.nodes: list[Node] = []
+        self.free = concurrency or float("inf")
+        self.waiting: deque[asyncio.Future[Model]] = deque()
+
+    def give_back(self) -> None:
+        """Hands a place to whoever has waited longest, so that a newcomer cannot jump the queue."""
+        while self.waiting:
+            if not (turn := self.waiting.popleft()).done():
+                turn.set_result(self)
+                return
+        self.free += 1
+
+
+class Node:
+    """One model at one address."""
+
+    def __init__(self, model: Model, address: str, server: Server) -> None:
+        self.model, self.address, self.server = model, address, server
+        self.spec = model.dialect.spec
+        self.key_variable = None if self.spec.api_key else key_variable(self.spec, address)
+        self.key = (self.spec.api_key or os.environ.get(self.key_variable or "", "")).strip()
+        self.window: int | None = self.spec.context
+        self.window_in_use = 0  # what Ollama was last told to allocate
+
+    def headers(self) -> dict[str, str]:
+        dialect = self.model.dialect
+        if not self.key and self.key_variable and (self.spec.api_key_env or dialect.provider.hosted):
+            hint = f"set {self.key_variable} to the API key for `{self.spec.name}`"
+            raise EffectError(f"missing environment variable: {self.key_variable}", hint=hint)
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise EffectError(
+                f"the API key in {self.key_variable or 'the configuration'} has characters that no key has"
+            )
+        overridden = {name.lower() for name in self.spec.headers}
+        ours = {"Content-Type": "application/json", **dialect.wire.headers(self.key)}
+        return {name: value for name, value in ours.items() if name.lower() not in overridden} | self.spec.headers
+
+    def release(self) -> None:
+        self.server.in_flight -= 1
+        self.model.give_back()
+
+
+async def take(nodes: Sequence[Node]) -> Node:
+    """Waits for a place on the least busy of the nodes that are ready, or of them all if none is."""
+    while True:
+        usable = _usable(nodes)
+        if free := [node for node in usable if node.model.free]:
+            node = min(free, key=_load)
+            node.model.free -= 1
+            break
+        model = await _turn({node.model for node in usable})
+        if free := [node for node in _usable(nodes) if node.model is model]:
+            node = min(free, key=_load)
+            break
+        model.give_back()  # it failed while we waited
+    node.server.in_flight += 1
+    return node
+
+
+def _usable(nodes: Sequence[Node]) -> Sequence[Node]:
+    if len(nodes) == 1:
+        return nodes
+    now = monotonic()
+    ready = [node for node in nodes if node.server.is_ready(now)]
+    return ready or [node for node in nodes if node.server.resting_until <= now] or nodes
+
+
+def _load(node: Node) -> int:
+    return node.server.in_flight
+
+
+async def _turn(models: set[Model]) -> Model:
+    turn: asyncio.Future[Model] = asyncio.get_running_loop().create_future()
+    for model in models:
+        model.waiting.append(turn)
+    try:
+        return await turn
+    except asyncio.CancelledError:
+        if turn.done() and not turn.cancelled():
+            turn.result().give_back()
+        raise

@@ -1,0 +1,163 @@
+"""What differs between providers, as data."""
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from promptforge.settings import ModelSpec
+
+Body = dict[str, Any]
+WIRES = ("chat", "responses", "messages", "ollama")
+
+
+def _switch(on: Body, off: Body) -> dict[bool | None, Body]:
+    return {True: on, False: off}
+
+
+def _effort(off: str) -> dict[bool | None, Body]:
+    return _switch({"reasoning_effort": "medium"}, {"reasoning_effort": off})
+
+
+_TEMPLATE_SWITCH = _switch(
+    {"chat_template_kwargs": {"enable_thinking": True}}, {"chat_template_kwargs": {"enable_thinking": False}}
+)
+_TYPED_SWITCH = _switch({"thinking": {"type": "enabled"}}, {"thinking": {"type": "disabled"}})
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    base_url: str = ""
+    key_env: str | None = None
+    hosted: bool = True  # it needs a key, and has no way to tell its window
+    wire: str = "chat"
+    limit_field: str = "max_tokens"
+    default_limit: int | None = None  # for a provider that insists on one
+    # What is added to the body for each position of a role's thinking switch; None is unset.
+    thinking: dict[bool | None, Body] = field(default_factory=dict)
+    temperature: Literal["always", "unless thinking", "never"] = "always"
+    takes_seed: bool = True
+    # The schemas it can hold a reply to: any; those of an object; only closed ones; none, but it has a JSON mode.
+    schemas: Literal["any", "object", "closed", "json", "none"] = "any"
+    reasons: bool = True
+    # What stands in a tool-calling turn that it did not write, for the data it demands back.
+    message_filler: Body = field(default_factory=dict)
+    call_filler: Body = field(default_factory=dict)
+    exceptions: dict[str, Body] = field(default_factory=dict)  # fields that differ for model ids matching a pattern
+
+
+COMPATIBLE = Provider(hosted=False, thinking=_TEMPLATE_SWITCH)
+
+PROVIDERS = {
+    "openai": Provider(
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        wire="responses",
+        limit_field="max_completion_tokens",
+        thinking=_effort(off="none"),
+        temperature="unless thinking",
+        schemas="object",
+        exceptions={
+            r"^(ft:)?(chat)?gpt-[34]|-chat\b": {"thinking": {}, "reasons": False, "temperature": "always"},
+            r"^o\d": {"thinking": _effort(off="low"), "temperature": "never"},
+            r"^gpt-5(-mini|-nano)?(-\d|$)": {"thinking": _effort(off="minimal"), "temperature": "never"},
+        },
+    ),
+    "anthropic": Provider(
+        "https://api.anthropic.com/v1",
+        "ANTHROPIC_API_KEY",
+        wire="messages",
+        default_limit=32000,
+        thinking=_switch({"thinking": {"type": "adaptive"}}, {"thinking": {"type": "disabled"}}),
+        temperature="unless thinking",
+        takes_seed=False,
+        schemas="closed",
+        exceptions={
+            r"claude-3|-4-[015]\b|-4-20": {
+                "thinking": _switch({"thinking": {"type": "enabled", "budget_tokens": 8192}}, _TYPED_SWITCH[False])
+            },
+            r"claude-3|-4-0\b|-4-20": {"schemas": "none"},
+            r"claude-3-5": {"default_limit": 8192},
+            r"claude-3-[a-z]": {"default_limit": 4096},
+            r"opus-4-[7-9]\b|claude-[a-z]+-[5-9]\b": {"temperature": "never"},
+        },
+    ),
+    "gemini": Provider(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        thinking=_effort(off="low"),
+        takes_seed=False,
+        call_filler={"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}},
+        exceptions={r"2\.5-flash": {"thinking": _effort(off="none")}},
+    ),
+    "openrouter": Provider(
+        "https://openrouter.ai/api/v1",
+        "OPENROUTER_API_KEY",
+        thinking=_switch({"reasoning": {"enabled": True}}, {"reasoning": {"enabled": False}}),
+        schemas="object",
+    ),
+    "deepseek": Provider(
+        "https://api.deepseek.com",
+        "DEEPSEEK_API_KEY",
+        thinking=_TYPED_SWITCH,
+        schemas="json",
+        message_filler={"reasoning_content": ""},
+    ),
+    "qwen": Provider(
+        "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+        "DASHSCOPE_API_KEY",
+        thinking=_switch({"enable_thinking": True}, {"enable_thinking": False}),
+        schemas="json",
+    ),
+    "kimi": Provider("https://api.moonshot.ai/v1", "MOONSHOT_API_KEY", thinking=_TYPED_SWITCH, schemas="json"),
+    "zhipu": Provider(
+        "https://open.bigmodel.cn/api/paas/v4", "ZHIPUAI_API_KEY", thinking=_TYPED_SWITCH, schemas="json"
+    ),
+    "ollama": Provider(
+        "http://localhost:11434", hosted=False, wire="ollama", thinking=_switch({"think": True}, {"think": False})
+    ),
+    "vllm": Provider(
+        "http://localhost:8000/v1",
+        "VLLM_API_KEY",
+        hosted=False,
+        # Chat templates disagree on the switch's name, and ignore the one they do not know.
+        thinking={on: {"chat_template_kwargs": {"enable_thinking": on, "thinking": on}} for on in (True, False)},
+    ),
+    "llama.cpp": replace(COMPATIBLE, base_url="http://localhost:9931/v1", key_env="LLAMA_API_KEY"),
+    # Thinking takes minutes on a laptop's processor, so only a role that asks for it gets it.
+    "local": replace(COMPATIBLE, thinking={**_TEMPLATE_SWITCH, None: _TEMPLATE_SWITCH[False]}),
+}
+
+
+def provider_of(spec: ModelSpec) -> Provider:
+    """The rules for this one model."""
+    provider = PROVIDERS[spec.provider] if spec.provider else COMPATIBLE
+    for pattern, changes in provider.exceptions.items():
+        if re.search(pattern, spec.model):
+            provider = replace(provider, **changes)
+    if provider.hosted and spec.thinking != "switchable":
+        provider = replace(provider, thinking={}, reasons=spec.thinking == "always")
+    return replace(provider, wire=spec.wire or provider.wire)
+
+
+def addresses(spec: ModelSpec) -> tuple[str, ...]:
+    """The base address of each replica."""
+    if spec.base_urls or spec.provider == "local":
+        return tuple(url.rstrip("/") for url in spec.base_urls)
+    host = os.environ.get("OLLAMA_HOST", "").strip() if spec.provider == "ollama" else ""
+    return (_ollama_address(host) if host else provider_of(spec).base_url,)
+
+
+def key_variable(spec: ModelSpec, address: str) -> str | None:
+    """The variable whose key may go to `address`. A provider's own key goes only to that provider."""
+    provider = provider_of(spec)
+    is_own = address.split("/")[:3] == provider.base_url.split("/")[:3]
+    return spec.api_key_env or (provider.key_env if is_own else None)
+
+
+def _ollama_address(host: str) -> str:
+    """`$OLLAMA_HOST` may leave out the scheme, the host or the port, and is often the address to listen on."""
+    host = re.sub(r"^(\w+://)?(0\.0\.0\.0|(?=:))", r"\1localhost", host.rstrip("/"))
+    if "://" in host:
+        return host
+    return f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"

@@ -1,0 +1,65 @@
+"""Finding out how many tokens a nearby server can take, and telling Ollama how many to make room for."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from promptforge.chat import ChatRequest
+from promptforge.models.network import is_nearby
+from promptforge.models.nodes import Node
+from promptforge.models.wire.dialect import json_text, text_of
+from promptforge.models.wire.reader import member
+
+Probe = Callable[[str, Any], Awaitable[Any]]  # from an address and a body, if any, to the JSON answer
+
+_SMALLEST_WINDOW = 4096
+_ROOM_FOR_A_REPLY = 8192
+_BYTES_PER_TOKEN = 3  # on the low side, so that the estimate is on the high side
+
+
+def can_tell(node: Node) -> bool:
+    provider = node.model.dialect.provider
+    return not provider.hosted and (node.spec.provider is not None or is_nearby(node.address))
+
+
+async def ask_window(node: Node, probe: Probe) -> int | None:
+    if node.model.dialect.provider.wire == "ollama":
+        return await _ask_ollama(node, probe)
+    listed = member(await probe(f"{node.address}/models", None), "data")
+    for entry in listed if isinstance(listed, list) else ():
+        if member(entry, "id") == node.spec.model and (window := _count(entry.get("max_model_len"))):  # vLLM
+            return window
+    if listed is None:
+        return None
+    # llama.cpp lists the trained window with the model, but serves the one in its properties.
+    properties = await probe(f"{node.address.removesuffix('/v1')}/props", None)
+    return _count(member(member(properties, "default_generation_settings"), "n_ctx"))
+
+
+async def _ask_ollama(node: Node, probe: Probe) -> int | None:
+    """The trained window, since Ollama allocates whatever each request asks for up to that."""
+    api = node.model.dialect.wire.path(node.address).removesuffix("/chat")
+    facts = member(await probe(f"{api}/show", {"model": node.spec.model}), "model_info")
+    return _count(member(facts, f"{member(facts, 'general.architecture')}.context_length"))
+
+
+def window_for(node: Node, request: ChatRequest) -> int:
+    """The window to ask Ollama for. A change reloads the model, so it only ever doubles."""
+    if node.spec.context:
+        return node.spec.context
+    size = sum(len(text_of(message).encode()) for message in request["messages"]) + len(json_text(request.get("tools")))
+    needed = size // _BYTES_PER_TOKEN + (node.model.dialect.max_tokens(request) or _ROOM_FOR_A_REPLY)
+    wanted = max(node.window_in_use, _SMALLEST_WINDOW, 1 << needed.bit_length())
+    node.window_in_use = min(wanted, node.window or wanted)
+    return node.window_in_use
+
+
+def widen(node: Node, refused: int) -> bool:
+    """Makes more room after Ollama refused a window that `window_for` misjudged. False if there is no more."""
+    if node.spec.context or not node.window or refused >= node.window:
+        return False
+    node.window_in_use = max(node.window_in_use, refused * 2)
+    return True
+
+
+def _count(value: Any) -> int | None:
+    return value if type(value) is int and value > 0 else None

@@ -1,0 +1,199 @@
+"""Chat completions, which every OpenAI-compatible server speaks."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import Any
+
+from promptforge.chat import ChatRequest, Message, ToolCall
+from promptforge.models.failures import CONNECTION, POLICY, RoundError
+from promptforge.models.providers import Body
+from promptforge.models.wire.dialect import Dialect, bearer, is_closed, json_text
+from promptforge.models.wire.reader import Call, Reader, member, string
+
+headers = bearer
+
+_WITH_USAGE = {"include_usage": True}
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+# Finish reasons by which OpenRouter and DeepSeek say that they gave up part way.
+_GAVE_UP = ("error", "insufficient_system_resource")
+
+
+def path(base: str) -> str:
+    return base.removesuffix("/chat/completions") + "/chat/completions"
+
+
+def body(dialect: Dialect, request: ChatRequest) -> Body:
+    body: Body = {
+        "model": dialect.spec.model,
+        "messages": [_message(dialect, message) for message in dialect.messages(request)],
+        "stream": True,
+        "stream_options": _WITH_USAGE,
+        **dialect.thinking(request),
+    }
+    if tools := request.get("tools"):
+        body["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        body["tool_choice"] = "auto"
+    if (temperature := dialect.temperature(request)) is not None:
+        body["temperature"] = temperature
+    if limit := dialect.max_tokens(request):
+        body[dialect.provider.limit_field] = limit
+    if dialect.spec.seed is not None and dialect.provider.takes_seed:
+        body["seed"] = dialect.spec.seed
+    if "schema" in request:
+        body |= _response_format(dialect, request)
+    return body
+
+
+def _response_format(dialect: Dialect, request: ChatRequest) -> Body:
+    if (schema := dialect.schema(request)) is not None:
+        described = {"name": "reply", "schema": schema, "strict": is_closed(schema)}
+        return {"response_format": {"type": "json_schema", "json_schema": described}}
+    if dialect.provider.schemas == "json" and request["schema"].get("type") == "object":
+        return {"response_format": {"type": "json_object"}}
+    return {}
+
+
+def _message(dialect: Dialect, message: Message) -> Body:
+    sent: Body = {"role": message["role"], "content": message["content"]}
+    if "tool_call_id" in message:
+        sent["tool_call_id"] = message["tool_call_id"]
+    if calls := message.get("tool_calls"):
+        sent["tool_calls"] = [_call(dialect, call) for call in calls]
+        sent["tool_calls"][0] = dialect.provider.call_filler | sent["tool_calls"][0]
+        sent |= dialect.provider.message_filler | (dialect.opaque(message) or {})
+    return sent
+
+
+def _call(dialect: Dialect, call: ToolCall) -> Body:
+    function = {"name": call["name"], "arguments": json_text(call["arguments"])}
+    return {"id": call["id"], "type": "function", "function": function, **(dialect.opaque(call) or {})}
+
+
+class Stream(Reader):
+    def __init__(self, origin: str, on_text: Callable[[str], None] | None = None) -> None:
+        super().__init__(origin, on_text)
+        self.reasoning: dict[str, list[str]] = {}  # by the field it came in, which is the one it goes back in
+        self.details: list[tuple[Body, list[str]]] = []
+        self.extra_content: Any = None
+        self.refusal: list[str] = []
+        self.latest: dict[int | None, Call] = {}  # by index
+        self.by_id: dict[str, Call] = {}
+        self.indexes: list[int] = []  # of `calls`
+
+    def event(self, event: dict[str, Any]) -> None:
+        for choice in event.get("choices") or ():
+            if _index(choice):
+                continue
+            self._delta(choice.get("delta") or choice.get("message") or {})
+            if reason := choice.get("finish_reason"):
+                self._finish(string(reason))
+        if usage := event.get("usage"):
+            self._usage(usage)
+
+    def opaque(self) -> Body:
+        data: Body = {name: "".join(pieces) for name, pieces in self.reasoning.items()}
+        if self.details:
+            data["reasoning_details"] = [_joined(detail, pieces) for detail, pieces in self.details]
+        if self.extra_content:
+            data["extra_content"] = self.extra_content
+        return data
+
+    def _delta(self, delta: Body) -> None:
+        if content := delta.get("content"):
+            self._content(content)
+        for name, value in delta.items():
+            if not value or name == "content":
+                continue
+            if name in _REASONING_FIELDS:
+                self.reasoned = True
+                self.reasoning.setdefault(name, []).append(string(value))
+            elif name == "tool_calls":
+                for fragment in value:
+                    self._fragment(fragment)
+            elif name == "reasoning_details":
+                for detail in value:
+                    self._detail(detail)
+            elif name == "extra_content":
+                self.extra_content = value
+            elif name == "refusal":
+                self.refusal.append(string(value))
+
+    def _content(self, content: Any) -> None:
+        if not isinstance(content, list):
+            self.add_text(content)
+            return
+        for part in content:  # Mistral's reasoning models stream parts
+            if part["type"] == "text":
+                self.add_text(part["text"])
+
+    def _finish(self, reason: str) -> None:
+        if reason in _GAVE_UP:
+            raise RoundError(CONNECTION, f"the reply ended with the finish reason `{reason}`")
+        if self.refusal:
+            raise RoundError(POLICY, "".join(self.refusal))
+        self.finish_reason = reason
+
+    def _fragment(self, fragment: Body) -> None:
+        function = fragment.get("function") or {}
+        name, arguments = string(function.get("name")), function.get("arguments")
+        call = self._call_of(_index(fragment), string(fragment.get("id")), name)
+        if name != call.name:  # some servers repeat the name in every fragment
+            call.name += name
+        if arguments:
+            call.arguments.append(json_text(arguments) if isinstance(arguments, dict) else string(arguments))
+        if extra := fragment.get("extra_content"):
+            call.opaque = {"extra_content": extra}
+
+    def _call_of(self, index: int | None, call_id: str, name: str) -> Call:
+        """The call that a fragment continues, or a new one. Servers omit and repeat both ids and indexes."""
+        call = self.latest.get(index)
+        if call and call_id and call_id != call.id:
+            call = self.by_id.get(call_id)
+        elif call and index is None and not call_id and name and call.arguments:
+            call = None
+        if call is None:
+            call = self.by_id[call_id] = Call(call_id)
+            place = len(self.calls) if index is None else bisect_right(self.indexes, index)
+            self.calls.insert(place, call)
+            self.indexes.insert(place, max(self.indexes[-1:], default=0) if index is None else index)
+        self.latest[index] = self.latest[None] = call
+        return call
+
+    def _detail(self, detail: Body) -> None:
+        """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
+        self.reasoned = True
+        text_field = _text_field(detail)
+        last = self.details[-1][0] if self.details else {}
+        if not text_field or any(last.get(key) != detail.get(key) for key in ("type", "index")):
+            self.details.append(({}, []))
+        block, pieces = self.details[-1]
+        block |= {key: value for key, value in detail.items() if value or key not in block}
+        if text_field:
+            pieces.append(string(detail.get(text_field)))
+
+    def _usage(self, usage: Any) -> None:
+        prompt = member(usage, "prompt_tokens_details")
+        self.count(
+            input_tokens=member(usage, "prompt_tokens"),
+            output_tokens=member(usage, "completion_tokens"),
+            cached_tokens=member(prompt, "cached_tokens") if prompt else member(usage, "prompt_cache_hit_tokens"),
+            reasoning_tokens=member(member(usage, "completion_tokens_details"), "reasoning_tokens"),
+        )
+        if type(cost := member(usage, "cost")) in (int, float) and cost >= 0:
+            self.usage["cost"] = cost
+
+
+def _index(item: Body) -> int | None:
+    index = item.get("index")
+    if index is None or type(index) is int:
+        return index
+    raise TypeError
+
+
+def _text_field(detail: Body) -> str | None:
+    return {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+
+
+def _joined(detail: Body, pieces: list[str]) -> Body:
+    text_field = _text_field(detail)
+    return detail | {text_field: "".join(pieces)} if text_field else detail

@@ -1,0 +1,121 @@
+"""One model's way of being asked: its provider's rules with the user's settings on top."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+import orjson
+
+from promptforge.chat import ChatRequest, Message, Part
+from promptforge.models.providers import Body, provider_of
+from promptforge.models.wire.reader import Reader
+from promptforge.settings import ModelSpec
+
+
+class Wire(Protocol):
+    """What each format's module defines."""
+
+    Stream: type[Reader]
+
+    def path(self, base: str) -> str: ...
+
+    def headers(self, key: str | None) -> dict[str, str]: ...
+
+    def body(self, dialect: "Dialect", request: ChatRequest) -> Body: ...
+
+
+class Dialect:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.provider = provider_of(spec)
+        self.wire = cast(Wire, import_module(f"promptforge.models.wire.{self.provider.wire}"))
+        self.takes_temperature = self.provider.temperature != "never"
+        # Marks opaque data with its maker. It is recorded, so it holds no address.
+        self.origin = f"{spec.provider or ''}/{self.provider.wire}/{spec.name if spec.base_urls else ''}"
+
+    def body(self, request: ChatRequest) -> Body:
+        body = self.wire.body(self, request)
+        return merged(body, self.spec.extra_body) if self.spec.extra_body else body
+
+    def temperature(self, request: ChatRequest) -> float | None:
+        barred = self.provider.temperature == "unless thinking" and request.get("thinking")
+        return request.get("temperature", self.spec.temperature) if self.takes_temperature and not barred else None
+
+    def max_tokens(self, request: ChatRequest) -> int | None:
+        return request.get("max_tokens") or self.spec.max_tokens or self.provider.default_limit
+
+    def thinking(self, request: ChatRequest) -> Body:
+        return self.provider.thinking.get(request.get("thinking"), {})
+
+    def opaque(self, holder: Mapping[str, Any]) -> Any:
+        """What this model's provider attached to a message or call. Another's data is withheld."""
+        opaque = holder.get("opaque")
+        return opaque["data"] if opaque and opaque["from"] == self.origin else None
+
+    def schema(self, request: ChatRequest) -> Body | None:
+        """The request's schema, if the provider can hold a reply to it."""
+        schema, able = request.get("schema"), self.provider.schemas
+        if schema is None or able == "any":
+            return schema
+        fits = schema.get("type") == "object" and (able == "object" or (able == "closed" and is_closed(schema)))
+        return schema if fits else None
+
+    def messages(self, request: ChatRequest) -> list[Message]:
+        """The request's messages, with a schema that the provider cannot enforce spelled out instead."""
+        messages = request["messages"]
+        if "schema" not in request or self.schema(request) is not None:
+            return messages
+        note = f"Reply with only JSON that satisfies this JSON Schema: {json_text(request['schema'])}"
+        if messages[0]["role"] == "system":
+            return [{"role": "system", "content": f"{text_of(messages[0])}\n\n{note}"}, *messages[1:]]
+        return [{"role": "system", "content": note}, *messages]
+
+
+_PLAIN_KEYWORDS = {"type", "properties", "required", "additionalProperties", "items", "enum", "description", "title"}
+
+
+def is_closed(schema: Any) -> bool:
+    """Whether the schema lies in the subset that every provider's strict mode accepts."""
+    if not isinstance(schema, dict) or not isinstance(schema.get("type"), str) or schema.keys() - _PLAIN_KEYWORDS:
+        return False
+    if schema["type"] == "object":
+        properties = schema.get("properties", {})
+        is_fixed = schema.get("additionalProperties") is False and set(schema.get("required", ())) == set(properties)
+        return is_fixed and all(map(is_closed, properties.values()))
+    return schema["type"] != "array" or is_closed(schema.get("items"))
+
+
+def merged(base: Body, over: Body) -> Body:
+    result = dict(base)
+    for key, value in over.items():
+        is_nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if is_nested else value
+    return result
+
+
+def present(**fields: Any) -> Body:
+    """The fields that are set: some providers refuse a null."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def bearer(key: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def json_text(data: Any) -> str:
+    return orjson.dumps(data, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def parts_of(message: Message) -> list[Part]:
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def text_of(message: Message) -> str:
+    return "\n\n".join(part["text"] for part in parts_of(message) if part["type"] == "text")
+
+
+def inline_image(url: str) -> tuple[str, str] | None:
+    """The media type and base64 data of a `data:` address."""
+    head, found, data = url.partition(";base64,")
+    return (head.removeprefix("data:"), data) if found and head.startswith("data:") else None

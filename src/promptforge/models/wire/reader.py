@@ -1,0 +1,210 @@
+"""What reading a streamed reply has in common across the wire formats.
+
+A reader is fed bytes in pieces of any size, and takes time in proportion to their total.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import orjson
+
+from promptforge.chat import ChatReply, ToolCall, Usage
+from promptforge.models.failures import CONNECTION, RoundError, from_stream, malformed
+from promptforge.text import WHITESPACE
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_THINK, _END_THINK = "<think>", "</think>"
+
+
+@dataclass(slots=True)
+class Call:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)  # pieces of JSON text
+    opaque: Any = None
+
+
+class Reader:
+    """A subclass implements `event`, and sets `finish_reason` only once the reply is whole."""
+
+    prefix = b"data:"
+
+    def __init__(self, origin: str, on_text: Callable[[str], None] | None = None) -> None:
+        self.origin = origin
+        self.show = _WithoutThinking(on_text) if on_text else None
+        self.text: list[str] = []
+        self.calls: list[Call] = []
+        self.reasoned = False
+        self.finish_reason: str | None = None
+        self.usage: Usage = {}
+        self.cache_writes = 0  # tokens, which are priced apart
+        self.ended = False  # the stream has said that nothing follows
+        self._open_line = bytearray()
+        self._other_lines: list[bytes] | None = []  # a body that is no stream; None after the first event
+
+    def event(self, event: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def opaque(self) -> Any:
+        """What the provider wants back with a tool-calling turn."""
+
+    def add_text(self, piece: str) -> None:
+        self.text.append(string(piece))
+        if self.show:
+            self.show(piece)
+
+    def count(self, **counts: Any) -> None:
+        """Takes the token counts that make sense. Bad usage never fails a round."""
+        self.usage.update(cast(Usage, {name: n for name, n in counts.items() if type(n) is int and n >= 0}))
+
+    def feed(self, data: bytes) -> None:
+        lines = data.splitlines()  # for bytes, only at CR, LF and CRLF
+        rest = b"" if data.endswith((b"\n", b"\r")) or not lines else lines.pop()
+        if lines and self._open_line:
+            lines[0] = bytes(self._open_line) + lines[0]
+            self._open_line.clear()
+        self._open_line += rest
+        for line in lines:
+            if line and not self.ended:
+                self._line(line)
+
+    def reply(self, model: str) -> ChatReply:
+        """The reply, once the body has ended."""
+        if self._open_line or self._other_lines:
+            self._leftovers()
+        if self.finish_reason is None:
+            raise RoundError(CONNECTION, "the reply ended with no finish reason")
+        whole = "".join(self.text)
+        text = _after_thinking(whole)
+        reply: ChatReply = {"model": model, "text": text, "finish_reason": self.finish_reason}
+        if self.reasoned or len(text) < len(whole):
+            reply["reasoned"] = True
+        if self.usage:
+            reply["usage"] = self.usage
+        if self.calls:
+            self._add_calls(reply)
+        return reply
+
+    def _line(self, line: bytes) -> None:
+        if self._other_lines is not None:
+            line = line.removeprefix(_BYTE_ORDER_MARK)
+        if line.startswith(self.prefix):
+            self._other_lines = None
+            self._payload(line[len(self.prefix) :].strip())
+        elif self._other_lines is not None and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+            self._other_lines.append(line)
+
+    def _payload(self, payload: bytes) -> None:
+        if payload == b"[DONE]":
+            self.ended = True
+        elif payload:
+            try:
+                self._dispatch(orjson.loads(payload))
+            except orjson.JSONDecodeError:
+                raise malformed("a chunk is not JSON", detail=payload.decode(errors="replace")) from None
+
+    def _dispatch(self, event: Any) -> None:
+        try:
+            if event.get("error") is not None or event.get("object") == "error":
+                raise from_stream(event.get("error") or event)
+            self.event(event)
+        except (AttributeError, LookupError, TypeError):
+            raise malformed("a chunk has a missing or mistyped field", detail=orjson.dumps(event).decode()) from None
+
+    def _leftovers(self) -> None:
+        """Reads a last line that has no line break, and a body that was one JSON value instead of a stream."""
+        line = bytes(self._open_line)
+        if self._other_lines is None or line.startswith(self.prefix):
+            if not self.ended and _decoded(line.removeprefix(self.prefix)) is not None:  # else it was cut short
+                self._line(line)
+            return
+        body = b"".join([*self._other_lines, line]).strip()
+        if whole := _decoded(body):
+            self._dispatch(whole[0] if isinstance(whole, list) else whole)
+        if self.finish_reason is None and (whole or not (self.prefix.startswith(body) or body[:1] in b"{:")):
+            hint = "check that `base_url` is the address of the API, which often ends in /v1"
+            raise malformed("the body is not an event stream", hint, body.decode(errors="replace"))
+
+    def _add_calls(self, reply: ChatReply) -> None:
+        if self.finish_reason in ("length", "content_filter"):
+            hint = "raise `max_tokens`" if self.finish_reason == "length" else None
+            raise malformed(f"tool calls were cut off (finish reason {self.finish_reason})", hint)
+        reply["tool_calls"] = [self._tool_call(call) for call in self.calls]
+        if opaque := self.opaque():
+            reply["opaque"] = {"from": self.origin, "data": opaque}
+
+    def _tool_call(self, call: Call) -> ToolCall:
+        text = "".join(call.arguments)
+        arguments = _decoded(text.strip() or "{}")
+        if not call.name.strip():
+            raise malformed("a tool call has no name")
+        if not isinstance(arguments, dict):
+            raise malformed("the arguments of a tool call are not a JSON object", detail=f"{call.name}: {text}")
+        result: ToolCall = {"id": call.id, "name": call.name, "arguments": arguments}
+        if call.opaque:
+            result["opaque"] = {"from": self.origin, "data": call.opaque}
+        return result
+
+
+def string(value: Any) -> str:
+    """A text field of an event, where null stands for empty."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise TypeError
+
+
+def member(table: Any, key: str) -> Any:
+    """A field of an optional part of an event."""
+    return table.get(key) if isinstance(table, dict) else None
+
+
+def _decoded(text: bytes | str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return None
+
+
+def _after_thinking(text: str) -> str:
+    if text.lstrip(WHITESPACE).startswith(_THINK):
+        return text.partition(_END_THINK)[2].lstrip(WHITESPACE)
+    return text
+
+
+class _WithoutThinking:
+    """Passes text on as it streams, holding back a leading `<think>` block."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self.show = show
+        self.step: Callable[[str], None] = self._start
+        self.blanks: list[str] = []
+        self.held = ""
+
+    def __call__(self, piece: str) -> None:
+        self.step(piece)
+
+    def _start(self, piece: str) -> None:
+        if not self.held:
+            rest = piece.lstrip(WHITESPACE)
+            self.blanks.append(piece[: len(piece) - len(rest)])
+            piece = rest
+        self.held += piece
+        if self.held.startswith(_THINK):
+            self.step = self._inside
+            self.step("")
+        elif not _THINK.startswith(self.held):
+            self.step = self.show
+            self.step("".join(self.blanks) + self.held)
+
+    def _inside(self, piece: str) -> None:
+        before, found, after = (self.held + piece).partition(_END_THINK)
+        self.held = before[-len(_END_THINK) :]
+        if found:
+            self.step = self._after
+            self.step(after)
+
+    def _after(self, piece: str) -> None:
+        if piece := piece.lstrip(WHITESPACE):
+            self.step = self.show
+            self.step(piece)
