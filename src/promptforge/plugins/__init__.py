@@ -1,0 +1,1 @@
+"""The harness side of Plugins: finding their tools and running them."""

@@ -1,0 +1,152 @@
+"""Python Plugins: each public function of a file is a tool."""
+
+import asyncio
+import inspect
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pydantic_core
+
+from promptforge.effects import EffectError
+from promptforge.inputs import Tool
+from promptforge.plugins.signature import Signature
+from promptforge.plugins.tool import Arguments, Runnable, path_names
+from promptforge.settings import PluginSpec
+from promptforge.threads import in_thread
+
+Function = Callable[..., Any]
+Named = tuple[tuple[str, Function], ...]
+
+_files: dict[Path, Named] = {}
+_importing = threading.Lock()
+
+
+async def python_tools(spec: PluginSpec) -> list[Runnable]:
+    if spec.python is None:
+        return _tools(tuple((_name(function), function) for function in spec.functions), spec.trusted)
+    if spec.python not in _files:
+        await in_thread(_load, spec.python)
+    return _tools(_files[spec.python], spec.trusted)
+
+
+def _name(function: Function) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _load(path: Path) -> None:
+    with _importing:
+        if path not in _files:
+            _files[path] = _public_functions(_import(path, f"promptforge_plugin_{len(_files)}"))
+
+
+def _import(path: Path, name: str) -> ModuleType:
+    if not path.is_file():
+        raise EffectError(f"there is no file {path}")
+    loader = SourceFileLoader(name, str(path))
+    spec = spec_from_file_location(name, path, loader=loader)
+    assert spec
+    module = sys.modules[name] = module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # for its neighbours; last, so that they hide no installed module
+    try:
+        loader.exec_module(module)
+    except SyntaxError as error:
+        raise EffectError(f"{error.filename or path}:{error.lineno or 1}: SyntaxError: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        raise EffectError(_located(error, str(path))) from None
+    return module
+
+
+def _public_functions(module: ModuleType) -> Named:
+    return tuple(
+        (name, value)
+        for name, value in vars(module).items()
+        if not name.startswith("_")
+        and name in getattr(module, "__all__", [name])
+        and inspect.isroutine(value)
+        and getattr(value, "__module__", None) == module.__name__
+    )
+
+
+@lru_cache(maxsize=256)
+def _tools(functions: Named, trusted: bool) -> list[Runnable]:
+    names: Sequence[str] = path_names([name for name, _ in functions])
+    return [_runnable(name, function, trusted) for name, (_, function) in zip(names, functions, strict=True)]
+
+
+def _runnable(name: str, function: Function, trusted: bool) -> Runnable:
+    try:
+        signature = Signature(function)
+    except Exception as error:  # annotations are the user's code, and can raise anything
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        hint = "annotate it with types that JSON can hold, or start its name with `_` if it is no tool"
+        raise EffectError(f"cannot make a tool of `{_name(function)}`: {reason}", hint=hint) from None
+    # Untrusted text reaches a script inside an envelope, which is not JSON.
+    structured = trusted and signature.returns_data
+    tool = Tool(name, signature.description, signature.schema, structured)
+    return Runnable(tool, partial(_run, function, signature, structured), trusted)
+
+
+async def _run(function: Function, signature: Signature, structured: bool, arguments: Arguments) -> str:
+    try:
+        call = signature.bind(arguments)
+        result = call() if inspect.iscoroutinefunction(function) else await in_thread(_call_blocking, call)
+        return _text(await result if inspect.isawaitable(result) else result, structured)
+    except EffectError:
+        raise
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise
+        raise _failure(error, function) from None
+
+
+def _call_blocking(call: partial[Any]) -> Any:
+    try:
+        result = call()
+        return list(result) if inspect.isgenerator(result) else result
+    except BaseException as error:  # caught here since a future cannot carry StopIteration
+        raise _failure(error, call.func) from None
+
+
+def _text(result: Any, structured: bool) -> str:
+    if not structured and isinstance(result, str):
+        return _encodable(result)
+    try:
+        data = pydantic_core.to_jsonable_python(result)
+        if not structured and isinstance(data, str | None):
+            return data or ""
+        return pydantic_core.to_json(data).decode()
+    except ValueError as error:
+        raise EffectError(f"the tool's result has no JSON form: {error}") from None
+
+
+def _failure(error: BaseException, function: Function) -> EffectError:
+    message = f"the tool exited: {error.code}" if isinstance(error, SystemExit) else str(error)
+    if isinstance(error, KeyError):  # its text is only the key
+        message = f"KeyError: {message}"
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    detail = _located(error, code.co_filename) if code else None
+    return EffectError(_encodable(message or type(error).__name__), detail)
+
+
+def _located(error: BaseException, file: str) -> str:
+    """The error, after the last line of the user's own file that it passed through."""
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    place = f"{file}:{lines[-1]}" if lines else file
+    return _encodable(f"{place}: {type(error).__name__}: {error}")
+
+
+def _encodable(text: str) -> str:
+    """A Python string may hold lone surrogates, which neither Lua nor JSON takes."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,75 @@
+"""A web page as text for a model: what `promptforge/web/fetch` returns."""
+
+import re
+from email.message import Message
+from typing import Literal
+
+import webencodings
+
+from promptforge import extract
+from promptforge.effects import EffectError
+from promptforge.threads import in_thread
+from promptforge.web.fetcher import Page, Resolve, get, system_resolve
+from promptforge.web.policy import Policy, SoftError, shown
+
+_MEDIA_TYPE = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)/([\w!#$%&'*+.^`|~-]+)\s*(?:;|$)", re.ASCII)
+_SHORTEST_ARTICLE_BYTES = 100
+
+Form = Literal["html", "structured", "flat"]
+
+
+async def page_text(url: str, max_chars: int, raw: bool, policy: Policy, resolve: Resolve = system_resolve) -> str:
+    """The text under a short header. A `SoftError` is returned as text; any other `FetchError` is raised."""
+    try:
+        async with get(url, policy, resolve) as page:
+            form = _form(page)
+            # The start of flat text is of use. Half a JSON document is not.
+            body, cut = await page.read_start() if form == "flat" else (await page.read_whole(), False)
+        text, extraction = _decode(body, page), "plain"
+    except SoftError as error:
+        return error.message
+    if form == "html":
+        text, extraction = await in_thread(_markdown, text, page.url.href, raw)
+    truncated = "true" if cut or len(text) > max_chars else "false"
+    return f"url: {page.url.href}\ntruncated: {truncated}\nextraction: {extraction}\n\n{text[:max_chars]}"
+
+
+def _form(page: Page) -> Form:
+    if page.content_type is None:
+        raise SoftError(
+            f"response from {shown(page.url)} declared no content type; refusing to guess its format; "
+            "try a different URL"
+        )
+    parsed = _MEDIA_TYPE.match(page.content_type.lower())
+    kind, subtype = parsed.groups() if parsed else ("", "")
+    if (kind, subtype) in (("text", "html"), ("application", "xhtml+xml")):
+        return "html"
+    if kind in ("application", "text") and subtype.rpartition("+")[2] in ("json", "xml"):
+        return "structured"
+    if kind == "text":
+        return "flat"
+    raise SoftError(
+        f"content type {page.content_type} from {shown(page.url)} cannot be returned as text; "
+        "try an HTML version of the page or a different URL"
+    )
+
+
+def _decode(body: bytes, page: Page) -> str:
+    header = Message()
+    header["Content-Type"] = page.content_type or ""
+    label = str(header.get_param("charset") or "utf-8")
+    if webencodings.lookup(label) is None:
+        raise SoftError(f"response from {shown(page.url)} declared unknown charset {label}; cannot decode its text")
+    text: str = webencodings.decode(body, label)[0]
+    return text
+
+
+def _markdown(html: str, url: str, raw: bool) -> tuple[str, str]:
+    try:
+        if not raw and len((article := extract.article_text(html, url)).encode()) >= _SHORTEST_ARTICLE_BYTES:
+            return article, "readability"
+        return extract.html_text(html, url), "raw-html"
+    except EffectError as error:
+        if error.reason == extract.MISSING_EXTRA:
+            raise
+        return "", "raw-html"

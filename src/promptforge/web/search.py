@@ -1,0 +1,167 @@
+"""Web search through Brave's API or a SearXNG instance."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiohttp
+import orjson
+from ada_url import URL
+
+from promptforge.settings import WebSettings
+from promptforge.text import trim
+from promptforge.web.fetcher import USER_AGENT, read_at_most
+from promptforge.web.query import QUERY_CHARS, search_error
+
+BRAVE_URL = "https://api.search.brave.com/res/v1/web/search"
+_BRAVE_QUERY_WORDS = 50
+_DEADLINE_SECONDS = 30
+_BODY_BYTES = 262144
+_ERROR_BYTES = 2000
+_MALFORMED = "malformed search response"
+_SEARXNG_RANGES = {"pd": "day", "pw": "week", "pm": "month", "py": "year"}
+_SEARXNG_FILTERS = {"off": 0, "moderate": 1, "strict": 2}
+_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Request:
+    url: str
+    parameters: dict[str, Any]
+    key: str = field(default="", repr=False)
+
+
+async def search(query: dict[str, Any], settings: WebSettings) -> str:
+    """The results of a checked query, as JSON text."""
+    if settings.search is None:
+        raise search_error('no search provider is configured; set `search` under [web] to "brave" or "searxng"')
+    brave = settings.search == "brave"
+    reply = _parse(await _send((_brave_request if brave else _searxng_request)(query, settings)))
+    results = [_result(row, index) for index, row in enumerate(_brave_rows(reply) if brave else _rows(reply))]
+    wanted = [result for result in results if _is_wanted(result["url"], query)]
+    return orjson.dumps({"query": query["query"], "results": wanted[: query.get("count")]}).decode()
+
+
+def _brave_request(query: dict[str, Any], settings: WebSettings) -> _Request:
+    key = os.environ.get(settings.search_key_env, "").strip()
+    if not key:
+        raise search_error(f"the environment variable {settings.search_key_env} holds no Brave Search key")
+    parameters = {name: query.get(name) for name in ("count", "country", "search_lang", "freshness", "safesearch")}
+    parameters |= {"q": _with_sites(query), "result_filter": "web", "text_decorations": "false"}
+    return _Request(settings.search_url or BRAVE_URL, parameters, key)
+
+
+def _searxng_request(query: dict[str, Any], settings: WebSettings) -> _Request:
+    if not settings.search_url:
+        raise search_error("SearXNG needs its address; set `search_url` under [web]")
+    language = query.get("search_lang")
+    if language and "country" in query and "-" not in language:
+        language += "-" + query["country"].upper()
+    parameters = {
+        "q": _with_sites(query),
+        "format": "json",
+        "language": language,
+        "time_range": _SEARXNG_RANGES.get(query.get("freshness", "")),
+        "safesearch": _SEARXNG_FILTERS.get(query.get("safesearch", "")),
+    }
+    return _Request(settings.search_url.rstrip("/").removesuffix("/search") + "/search", parameters)
+
+
+def _with_sites(query: dict[str, Any]) -> str:
+    """Neither provider has a parameter for sites, and filtering one page of general results would leave few."""
+    sites = " OR ".join(f"site:{domain}" for domain in query.get("include_domains", ()))
+    narrowed = f"{query['query']} {sites}"
+    fits = len(narrowed) <= QUERY_CHARS and len(narrowed.split()) <= _BRAVE_QUERY_WORDS
+    return narrowed if sites and fits else str(query["query"])
+
+
+async def _send(request: _Request) -> bytes:
+    headers = {"User-Agent": USER_AGENT, "Accept": "application/json"}
+    if request.key:
+        headers["X-Subscription-Token"] = request.key
+    parameters = {name: value for name, value in request.parameters.items() if value is not None}
+    try:
+        async with (
+            aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(_DEADLINE_SECONDS)) as session,
+            # A redirect would carry the key to another address.
+            session.get(request.url, params=parameters, allow_redirects=False) as response,
+        ):
+            return await _body(response, request.key)
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise search_error("request failed", type(error).__name__) from None
+
+
+async def _body(response: aiohttp.ClientResponse, key: str) -> bytes:
+    succeeded = 200 <= response.status < 300
+    try:
+        body = await read_at_most(response, _BODY_BYTES + 1 if succeeded else _ERROR_BYTES + len(key))
+    except (aiohttp.ClientError, OSError):
+        unread = f"backend returned {response.status}, and its error body could not be read"
+        raise search_error("reading response failed" if succeeded else unread) from None
+    if len(body) > _BODY_BYTES:
+        raise search_error(f"response body exceeded {_BODY_BYTES} bytes")
+    if key:
+        body = body.replace(key.encode(), b"*" * len(key))
+    if not succeeded:
+        hint = "SearXNG must list `json` under `search.formats`" if response.status == 403 and not key else None
+        raise search_error(f"backend returned {response.status}: {_one_line(body[:_ERROR_BYTES])}", hint=hint)
+    return body
+
+
+def _one_line(body: bytes) -> str:
+    text = body.decode(errors="replace") or "(empty body)"
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: _ESCAPES.get(m[0]) or f"\\u{{{ord(m[0]):04x}}}", text)
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return orjson.loads(body.decode())
+    except UnicodeDecodeError:
+        raise search_error("response body was not valid UTF-8") from None
+    except orjson.JSONDecodeError:
+        raise search_error(_MALFORMED) from None
+
+
+def _brave_rows(reply: Any) -> list[Any]:
+    if _member(reply, "type") == "search" and reply.get("web") is None:  # how Brave says that it found nothing
+        return []
+    return _rows(_member(reply, "web"))
+
+
+def _rows(reply: Any) -> list[Any]:
+    rows = _member(reply, "results")
+    if not isinstance(rows, list) or not all(isinstance(_member(row, "url"), str) for row in rows):
+        raise search_error(_MALFORMED)
+    return rows
+
+
+def _result(row: dict[str, Any], index: int) -> dict[str, Any]:
+    """One row of either provider. Where two names are tried, the first is Brave's and the second SearXNG's."""
+    if not trim(row["url"]):
+        raise search_error(f"{_MALFORMED}: result {index} has an empty url")
+    optional = {
+        "age": row.get("age") or row.get("publishedDate"),
+        "site_name": _member(row.get("profile"), "name"),
+        "extra_snippets": row.get("extra_snippets"),
+    }
+    description = row.get("description") or row.get("content") or ""
+    result = {"title": row.get("title") or "", "url": row["url"], "description": description}
+    return result | {name: value for name, value in optional.items() if value}
+
+
+def _member(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else None
+
+
+def _is_wanted(url: str, query: dict[str, Any]) -> bool:
+    host = "." + _hostname(url)
+
+    def listed(name: str) -> bool:
+        return any(host.endswith("." + _hostname(f"https://{domain}")) for domain in query.get(name, ()))
+
+    return (not query.get("include_domains") or listed("include_domains")) and not listed("exclude_domains")
+
+
+def _hostname(url: str) -> str:
+    return URL(url).hostname.strip(".") if URL.can_parse(url) else url
