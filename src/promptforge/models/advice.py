@@ -34,6 +34,8 @@ def _secrets(node: Node) -> list[str]:
 def _hint(error: RoundError, node: Node) -> str | None:
     spec, status = node.spec, error.status or 0
     if isinstance(error, Unreachable):
+        if spec.provider == "local":
+            return "the embedded model stopped, perhaps for lack of memory: try a smaller model or `context`"
         if node.model.dialect.provider.hosted:
             return "check the network connection and the address"
         start = _HOW_TO_START.get(spec.provider or "", f"check `base_url` of `{spec.name}`")
@@ -43,8 +45,9 @@ def _hint(error: RoundError, node: Node) -> str | None:
             return f"check the key in {node.key_variable or 'the configuration'}"
         return f"no key was sent: set `api_key_env` of `{spec.name}` to the name of the variable that holds it"
     if error.phrase == failures.TOO_LARGE:
-        window = f" of {node.window} tokens" if node.window else ""
-        return f"send less, or use a model whose window is larger than the one{window} that `{spec.name}` has"
+        is_ours_to_set = spec.provider == "local" or (spec.provider == "ollama" and spec.context)
+        larger = ", raise the model's `context` in the configuration" if is_ours_to_set else ""
+        return f"send less{larger}, or choose a model with a larger window than `{spec.name}`"
     if error.wait is not None and error.wait > LONGEST_WAIT:
         return f"the provider asks for a wait of {error.wait:.0f} s"
     if error.phrase == failures.THROTTLED:

@@ -17,7 +17,7 @@ from promptforge.inputs import BoundModel
 from promptforge.limits import Limits
 from promptforge.models import windows
 from promptforge.models.advice import explained
-from promptforge.models.failures import NO_ACCESS, REJECTED, TOO_LARGE, RoundError
+from promptforge.models.failures import NO_ACCESS, REJECTED, TOO_LARGE, RoundError, Unreachable
 from promptforge.models.nodes import Model, Node, Server, take
 from promptforge.models.providers import PROVIDERS, addresses
 from promptforge.models.retries import Retries
@@ -70,6 +70,7 @@ class ModelClient:
             except RoundError as error:
                 retries = retries or Retries(nodes)
                 if (wait := retries.wait_after(node, error)) is None:
+                    self._forget_if_ended(node, error)
                     raise explained(error, node) from None
             finally:
                 node.release()
@@ -139,6 +140,11 @@ class ModelClient:
             except EffectError as error:
                 self._refused[spec] = error
                 raise
+
+    def _forget_if_ended(self, node: Node, error: RoundError) -> None:
+        """An embedded model that has crashed is started again by the next round."""
+        if node.spec.provider == "local" and isinstance(error, Unreachable):
+            self._models = {spec: model for spec, model in self._models.items() if model is not node.model}
 
     async def _window(self, node: Node) -> int | None:
         async def probe(address: str, body: Any) -> Any:

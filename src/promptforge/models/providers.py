@@ -79,6 +79,7 @@ PROVIDERS = {
             r"claude-3|-4-0\b|-4-20": {"schemas": "none"},
             r"claude-3-5": {"default_limit": 8192},
             r"claude-3-[a-z]": {"default_limit": 4096},
+            r"fable|mythos|opus-5-[5-9]\b": {"thinking": {}},  # always on, and the switch is refused
             r"opus-4-[7-9]\b|claude-[a-z]+-[5-9]\b": {"temperature": "never"},
         },
     ),
@@ -113,9 +114,7 @@ PROVIDERS = {
     "zhipu": Provider(
         "https://open.bigmodel.cn/api/paas/v4", "ZHIPUAI_API_KEY", thinking=_TYPED_SWITCH, schemas="json"
     ),
-    "ollama": Provider(
-        "http://localhost:11434", hosted=False, wire="ollama", thinking=_switch({"think": True}, {"think": False})
-    ),
+    "ollama": Provider("http://localhost:11434", hosted=False, wire="ollama", thinking=_effort(off="none")),
     "vllm": Provider(
         "http://localhost:8000/v1",
         "VLLM_API_KEY",

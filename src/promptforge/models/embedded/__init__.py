@@ -1,0 +1,1 @@
+"""llama.cpp for `local` models, started and stopped with the program."""

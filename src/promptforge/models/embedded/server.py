@@ -1,0 +1,75 @@
+"""The child process that holds one model.
+
+It reads its settings from one line of standard input, answers with one line of standard output, and
+serves on loopback until standard input closes, which it does however the parent ends.
+"""
+
+import os
+import sys
+import tempfile
+import threading
+from typing import Any
+
+import orjson
+
+from promptforge.effects import EffectError
+from promptforge.models.embedded import weights
+
+_ERRORS_ONLY = 1
+_PROMPT_CACHE_MIB = 1024
+
+
+def main() -> None:
+    settings = orjson.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    with open(os.dup(1), "wb") as answer:
+        os.dup2(2, 1)
+        try:
+            server = _load(_files(settings["model"]), settings)
+            answer.write(orjson.dumps({"address": server.listening_address}))
+        except EffectError as error:
+            answer.write(orjson.dumps({"error": error.to_json()}))
+    threading.Event().wait()
+
+
+def _follow_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def _files(model: str) -> list[str]:
+    try:
+        return weights.on_disk(model) or weights.download(model)
+    except EffectError:
+        raise
+    except Exception as error:  # the hub's client raises many kinds, none of which the user should see as a traceback
+        hint = "check the name, the network and the free disk space; a gated model needs HF_TOKEN"
+        raise EffectError(f"could not download the model {model}", " ".join(str(error).split()), hint) from None
+
+
+def _load(files: list[str], settings: dict[str, Any]) -> Any:
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path = files[0]
+    params.mmproj.path = next(filter(weights.is_projector, files[1:]), "")
+    params.n_parallel = settings["slots"]
+    params.n_ctx = settings["window"] * settings["slots"]
+    params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [settings["key"]]
+    params.ui = params.endpoint_slots = params.warmup = False
+    params.prefill_assistant = False  # a last assistant message is history, as it is for every other provider
+    params.cache_ram_mib = _PROMPT_CACHE_MIB
+    params.verbosity = _ERRORS_ONLY
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+        try:
+            return xllamacpp.Server(params)
+        except RuntimeError:
+            log.seek(0)
+            first_error = log.readline().decode(errors="replace").partition(" E ")[2].strip()
+            raise EffectError(f"llama.cpp could not load {files[0]}", first_error or None) from None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""Starts the embedded model on first use, and keeps it loaded for as long as the program runs.
+
+llama.cpp runs in a child process. Its binding holds the interpreter lock while it loads a model, which
+in our own process would freeze every other run, and Ctrl-C, for as long as that takes.
+"""
+
+import asyncio
+import atexit
+import os
+import secrets
+import subprocess
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+import orjson
+
+from promptforge.effects import EffectError
+from promptforge.errors import install_hint
+from promptforge.models.binding import CHOICES
+from promptforge.models.embedded.weights import on_disk
+from promptforge.models.failures import NO_ACCESS
+from promptforge.models.local_names import DEFAULT_WINDOW, STANDARD_SIZE, is_file
+from promptforge.settings import ModelSpec
+
+_LIBRARIES = ("xllamacpp", "huggingface_hub", "gguf")
+_PATIENCE = 3600.0  # a processor can take many minutes to read a long prompt
+
+
+class _Child:
+    def __init__(self, model: str, window: int, slots: int) -> None:
+        self.key = secrets.token_urlsafe(24)
+        self.answer: Future[dict[str, Any]] = Future()
+        self.answer.set_running_or_notify_cancel()  # so that one cancelled run does not cancel it for the others
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "promptforge.models.embedded.server"],  # -P: nothing from the current folder
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env={"HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1", **os.environ},
+            start_new_session=True,  # Ctrl-C is ours to handle
+        )
+        atexit.register(self._stop)
+        settings = {"model": model, "window": window, "slots": slots, "key": self.key}
+        threading.Thread(target=self._greet, args=(settings,), daemon=True).start()
+
+    def _greet(self, settings: dict[str, Any]) -> None:
+        assert self.process.stdin and self.process.stdout
+        try:
+            self.process.stdin.write(orjson.dumps(settings) + b"\n")
+            answer = orjson.loads(self.process.stdout.read())
+        except (OSError, ValueError):
+            message = f"llama.cpp ended with status {self.process.wait()} while loading {settings['model']}"
+            answer = {"error": {"message": message, "hint": "the model may need more memory than is free"}}
+        if "error" in answer:
+            self._stop()
+        self.answer.set_result(answer)
+
+    def _stop(self) -> None:
+        with self.process:
+            self.process.kill()
+
+
+_children: dict[tuple[str, int, int], _Child] = {}
+_children_lock = threading.Lock()  # each thread has its own event loop, and all share the models
+
+
+async def serve(spec: ModelSpec, confirm_download: Callable[[str], Awaitable[bool]] | None) -> ModelSpec:
+    """The spec by which to reach the running model."""
+    if not all(map(find_spec, _LIBRARIES)):
+        hint = f"{install_hint('local')}; or {CHOICES}"
+        raise EffectError(NO_ACCESS, "the embedded model's libraries are not installed", hint)
+    if is_file(spec.model) and not os.path.isfile(spec.model):
+        raise EffectError(f"no such model file: {spec.model}")
+    if spec.implicit and not on_disk(spec.model):
+        question = f"No model is chosen. Download {spec.model} ({STANDARD_SIZE}) and run it on this machine?"
+        if not (confirm_download and await confirm_download(question)):
+            raise EffectError(NO_ACCESS, "no model is chosen", CHOICES)
+    slots = spec.concurrency or 1
+    child = _running(spec.model, spec.context or DEFAULT_WINDOW, slots)
+    answer = await asyncio.wrap_future(child.answer)
+    if "error" in answer:
+        raise EffectError(**answer["error"])
+    return replace(
+        spec,
+        base_urls=(f"{answer['address']}/v1",),
+        api_key=child.key,
+        concurrency=slots,
+        receive_seconds=spec.receive_seconds or _PATIENCE,
+    )
+
+
+def _running(model: str, window: int, slots: int) -> _Child:
+    with _children_lock:
+        child = _children.get((model, window, slots))
+        if child is None or child.process.poll() is not None:
+            child = _children[model, window, slots] = _Child(model, window, slots)
+        return child

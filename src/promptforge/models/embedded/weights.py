@@ -1,0 +1,88 @@
+"""Finds a `local` model's files, downloading them from Hugging Face the first time."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import quote
+
+import orjson
+
+from promptforge.effects import EffectError
+from promptforge.folders import cache_folder
+from promptforge.models.local_names import TINY, is_file
+
+_USUAL_QUANTS = ("Q4_K_M", "Q4_K_S", "Q4_0", "MXFP4", "Q5_K_M", "Q8_0")
+_SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+
+
+def on_disk(model: str) -> list[str] | None:
+    """The model's files, its weights first, or None until they are downloaded. Never uses the network."""
+    if is_file(model):
+        return [model]
+    try:
+        paths: list[str] = orjson.loads(_receipt(model).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return paths if all(map(os.path.exists, paths)) else None
+
+
+def download(model: str) -> list[str]:
+    from filelock import FileLock
+
+    receipt = _receipt(model)
+    receipt.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(receipt.with_suffix(".lock")):
+        if not (paths := on_disk(model)):  # another process may have got there first
+            print(f"Downloading {model}; later runs will find it on disk.", file=sys.stderr)
+            paths = [_converted(receipt.with_suffix(".gguf"))] if model == TINY else _published(model)
+            receipt.write_bytes(orjson.dumps(paths))
+    return paths
+
+
+def is_projector(name: str) -> bool:
+    """Whether the file is the part of a vision model that reads images."""
+    return "mmproj" in os.path.basename(name).lower()
+
+
+def choose_files(names: Iterable[str], quant: str) -> list[str]:
+    """Of a repository's files: every shard of one quantisation, then the image projector if there is one."""
+    ggufs = sorted(name for name in names if name.lower().endswith(".gguf"))
+    variants = sorted({_SHARD.sub("", name) for name in ggufs if not is_projector(name)}, key=lambda v: (len(v), v))
+    if not variants:
+        raise EffectError("the repository has no GGUF file", hint="look for one whose name ends in -GGUF")
+    matches = [variant for wanted in ([quant] if quant else _USUAL_QUANTS) for variant in _having(variants, wanted)]
+    if not matches and (quant or len(variants) > 1):
+        message = f"the repository has no `{quant}` file" if quant else "the repository has several GGUF files"
+        raise EffectError(message, hint=f"after the colon, name one of: {', '.join(variants)}")
+    shards = [name for name in ggufs if _SHARD.sub("", name) == (matches or variants)[0]]
+    projectors = list(filter(is_projector, ggufs))
+    return shards + (_having(projectors, "F16") or projectors)[:1]
+
+
+def _having(names: list[str], word: str) -> list[str]:
+    return [name for name in names if re.search(rf"(?i)(?<![a-z0-9]){re.escape(word)}(?![a-z0-9_])", name)]
+
+
+def _receipt(model: str) -> Path:
+    return cache_folder() / "models" / f"{quote(model, safe='')}.json"
+
+
+def _published(model: str) -> list[str]:
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    repository, _, quant = model.partition(":")
+    return [hf_hub_download(repository, name) for name in choose_files(list_repo_files(repository), quant)]
+
+
+def _converted(target: Path) -> str:
+    from huggingface_hub import hf_hub_download
+
+    from promptforge.models.embedded.convert import SOURCE_FILES, convert
+
+    sources = [hf_hub_download(TINY, name) for name in SOURCE_FILES]
+    partial = target.with_suffix(".part")  # the lock is ours, so what a killed process left is simply overwritten
+    convert(Path(sources[0]).parent, partial)
+    partial.replace(target)
+    return str(target)

@@ -1,0 +1,181 @@
+"""Anthropic's Messages API."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from promptforge.chat import ChatRequest, Message, Part
+from promptforge.models.failures import POLICY, RoundError
+from promptforge.models.providers import PROVIDERS, Body
+from promptforge.models.wire.dialect import Dialect, inline_image, json_text, parts_of, present, text_of
+from promptforge.models.wire.reader import Call, Reader, member, string
+
+_CACHE = {"cache_control": {"type": "ephemeral"}}
+_SMALLEST_BUDGET = 1024
+_FINISH_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "tool_use": "tool_calls",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
+
+
+def path(base: str) -> str:
+    return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
+
+
+def headers(key: str | None) -> dict[str, str]:
+    return present(**{"anthropic-version": "2023-06-01", "x-api-key": key or None})
+
+
+def body(dialect: Dialect, request: ChatRequest) -> Body:
+    messages = dialect.messages(request)
+    temperature = dialect.temperature(request)
+    body = present(
+        model=dialect.spec.model,
+        max_tokens=dialect.max_tokens(request) or PROVIDERS["anthropic"].default_limit,
+        system="\n\n".join(text_of(message) for message in messages if message["role"] == "system") or None,
+        messages=_turns(dialect, messages),
+        stream=True,
+        temperature=temperature and min(temperature, 1.0),
+    )
+    if thinking := dialect.thinking(request).get("thinking"):
+        body |= _thinking(thinking, body["max_tokens"])
+    if tools := request.get("tools"):
+        body["tools"] = [
+            {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
+            for tool in tools
+        ]
+        _mark_for_caching(body)
+    if (schema := dialect.schema(request)) is not None:
+        body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+    return body
+
+
+def _thinking(thinking: Body, limit: int) -> Body:
+    """A budget for thinking must leave room for the answer within the output limit."""
+    if "budget_tokens" not in thinking:
+        return {"thinking": thinking}
+    budget = max(_SMALLEST_BUDGET, min(thinking["budget_tokens"], limit // 2))
+    return {"thinking": thinking | {"budget_tokens": budget}, "max_tokens": limit if limit > budget else limit + budget}
+
+
+def _mark_for_caching(body: Body) -> None:
+    """A tool loop sends everything again each round, so have all of it cached. Other rounds would only pay more."""
+    body["tools"][-1] |= _CACHE
+    if body["messages"] and (last := body["messages"][-1])["role"] == "user":
+        last["content"][-1] |= _CACHE
+
+
+def _turns(dialect: Dialect, messages: list[Message]) -> list[Body]:
+    """The results of one batch of calls go in one user turn, and no turn may be empty."""
+    turns: list[Body] = []
+    for message in messages:
+        role = "assistant" if message["role"] == "assistant" else "user"
+        if message["role"] == "system" or not (blocks := _blocks(dialect, message)):
+            continue
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += blocks
+        else:
+            turns.append({"role": role, "content": blocks})
+    return turns
+
+
+def _blocks(dialect: Dialect, message: Message) -> list[Body]:
+    content = [_part(part) for part in parts_of(message) if part["type"] != "text" or part["text"].strip()]
+    if message["role"] == "tool":
+        return [present(type="tool_result", tool_use_id=_call_id(message["tool_call_id"]), content=content or None)]
+    calls = [
+        {"type": "tool_use", "id": _call_id(call["id"]), "name": call["name"], "input": call["arguments"]}
+        for call in message.get("tool_calls", ())
+    ]
+    return [*(dialect.opaque(message) or ()), *content, *calls]
+
+
+def _call_id(call_id: str) -> str:
+    """Ids made by an author or another provider may hold characters that are refused here."""
+    return re.sub(r"[^A-Za-z0-9_-]", lambda found: f"-{ord(found[0]):x}-", call_id)
+
+
+def _part(part: Part) -> Body:
+    if part["type"] == "text":
+        return {"type": "text", "text": part["text"]}
+    url = part["image_url"]["url"]
+    if inline := inline_image(url):
+        return {"type": "image", "source": {"type": "base64", "media_type": inline[0], "data": inline[1]}}
+    return {"type": "image", "source": {"type": "url", "url": url}}
+
+
+class Stream(Reader):
+    def __init__(self, origin: str, on_text: Callable[[str], None] | None = None) -> None:
+        super().__init__(origin, on_text)
+        self.pieces: dict[int, list[str]] = {}  # of each thinking block's text and each call's arguments
+        self.thoughts: dict[int, Body] = {}
+        self.counts: dict[str, int] = {}
+
+    def event(self, event: dict[str, Any]) -> None:
+        match event["type"]:
+            case "message_start":
+                self._usage(event["message"].get("usage"))
+            case "content_block_start":
+                self._start(event["index"], event["content_block"])
+            case "content_block_delta":
+                self._delta(event["index"], event["delta"])
+            case "message_delta":
+                self._usage(event.get("usage"))
+                self._finish(event["delta"])
+            case "message_stop":
+                self.ended = True
+
+    def opaque(self) -> list[Body]:
+        """Thinking goes back exactly as it came, or its signature fails."""
+        return [
+            block | {"thinking": "".join(self.pieces[index])} if block["type"] == "thinking" else block
+            for index, block in self.thoughts.items()
+        ]
+
+    def _start(self, index: int, block: Body) -> None:
+        self.pieces[index] = pieces = []
+        if block["type"] == "text" and block.get("text"):
+            self.add_text(block["text"])
+        elif block["type"] == "tool_use":
+            self.calls.append(Call(string(block["id"]), string(block["name"]), pieces))
+            if block.get("input"):
+                pieces.append(json_text(block["input"]))
+        elif block["type"] in ("thinking", "redacted_thinking"):
+            self.reasoned = True
+            self.thoughts[index] = block
+            pieces.append(string(block.get("thinking")))
+
+    def _delta(self, index: int, delta: Body) -> None:
+        match delta["type"]:
+            case "text_delta":
+                self.add_text(delta["text"])
+            case "input_json_delta":
+                self.pieces[index].append(string(delta["partial_json"]))
+            case "thinking_delta":
+                self.pieces[index].append(string(delta["thinking"]))
+            case "signature_delta":
+                self.thoughts[index]["signature"] = string(delta["signature"])
+
+    def _finish(self, delta: Body) -> None:
+        reason = string(delta.get("stop_reason"))
+        if reason == "refusal":
+            raise RoundError(POLICY, string(member(delta.get("stop_details"), "explanation")))
+        if reason:
+            self.finish_reason = _FINISH_REASONS.get(reason, reason)
+
+    def _usage(self, usage: Any) -> None:
+        """Counts are running totals, and `input_tokens` leaves out whatever involved the cache."""
+        if not isinstance(usage, dict):
+            return
+        self.counts |= {name: count for name, count in usage.items() if type(count) is int}
+        fresh, cached = self.counts.get("input_tokens"), self.counts.get("cache_read_input_tokens")
+        self.cache_writes = self.counts.get("cache_creation_input_tokens", 0)
+        self.count(
+            input_tokens=None if fresh is None else fresh + (cached or 0) + self.cache_writes,
+            output_tokens=self.counts.get("output_tokens"),
+            cached_tokens=cached,
+            reasoning_tokens=member(usage.get("output_tokens_details"), "thinking_tokens"),
+        )

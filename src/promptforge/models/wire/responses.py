@@ -1,0 +1,124 @@
+"""OpenAI's Responses API, the only one on which its newer models can both reason and call tools."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from promptforge.chat import ChatRequest, Message, Part
+from promptforge.models.failures import POLICY, RoundError, from_stream
+from promptforge.models.providers import Body
+from promptforge.models.wire.dialect import Dialect, bearer, is_closed, json_text, present, text_of
+from promptforge.models.wire.reader import Call, Reader, member, string
+
+headers = bearer
+
+_SMALLEST_LIMIT = 16  # a lower `max_output_tokens` is refused
+
+
+def path(base: str) -> str:
+    return base.removesuffix("/responses") + "/responses"
+
+
+def body(dialect: Dialect, request: ChatRequest) -> Body:
+    limit = dialect.max_tokens(request)
+    body = present(
+        model=dialect.spec.model,
+        input=[item for message in dialect.messages(request) for item in _items(dialect, message)],
+        stream=True,
+        store=False,
+        temperature=dialect.temperature(request),
+        max_output_tokens=limit and max(limit, _SMALLEST_LIMIT),
+    )
+    if effort := dialect.thinking(request).get("reasoning_effort"):
+        body["reasoning"] = {"effort": effort}
+    if tools := request.get("tools"):
+        # Strict mode, the default here, would turn every optional parameter into a required one.
+        body["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools]
+        body["tool_choice"] = "auto"
+        if dialect.provider.reasons:
+            body["include"] = ["reasoning.encrypted_content"]
+    if (schema := dialect.schema(request)) is not None:
+        body["text"] = {
+            "format": {"type": "json_schema", "name": "reply", "schema": schema, "strict": is_closed(schema)}
+        }
+    return body
+
+
+def _items(dialect: Dialect, message: Message) -> Iterator[Body]:
+    role = message["role"]
+    if role == "tool":
+        yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": _content(message)}
+    elif role == "assistant":
+        yield from _assistant_items(dialect, message)
+    else:
+        yield {"role": role, "content": _content(message)}
+
+
+def _assistant_items(dialect: Dialect, message: Message) -> Iterator[Body]:
+    opaque, calls = dialect.opaque(message) or {}, message.get("tool_calls", [])
+    yield from opaque.get("reasoning", ())
+    if (text := text_of(message)) or not calls:
+        yield present(role="assistant", content=text, phase=opaque.get("phase"))
+    for call in calls:
+        arguments = json_text(call["arguments"])
+        yield {"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": arguments}
+
+
+def _content(message: Message) -> str | list[Body]:
+    content = message["content"]
+    return content if isinstance(content, str) else [_part(part) for part in content]
+
+
+def _part(part: Part) -> Body:
+    if part["type"] == "text":
+        return {"type": "input_text", "text": part["text"]}
+    return {"type": "input_image", "image_url": part["image_url"]["url"], "detail": "auto"}
+
+
+class Stream(Reader):
+    def __init__(self, origin: str, on_text: Callable[[str], None] | None = None) -> None:
+        super().__init__(origin, on_text)
+        self.kept: Body = {}
+
+    def event(self, event: dict[str, Any]) -> None:
+        match event["type"]:
+            case "response.output_text.delta":
+                self.add_text(event["delta"])
+            case "response.output_item.done":
+                self._item(event["item"])
+            case "response.refusal.done":
+                raise RoundError(POLICY, string(event["refusal"]))
+            case "response.completed":
+                self._finish(event["response"], "tool_calls" if self.calls else "stop")
+            case "response.incomplete":
+                is_filtered = member(event["response"].get("incomplete_details"), "reason") == "content_filter"
+                self._finish(event["response"], "content_filter" if is_filtered else "length")
+            case "response.failed":
+                raise from_stream(event["response"].get("error"))
+            case "error":
+                raise from_stream(event)
+
+    def opaque(self) -> Body:
+        return self.kept
+
+    def _item(self, item: Body) -> None:
+        if item["type"] == "function_call":
+            self.calls.append(Call(string(item["call_id"]), string(item["name"]), [string(item["arguments"])]))
+        elif item["type"] == "message" and item.get("phase"):
+            self.kept["phase"] = item["phase"]
+        elif item["type"] == "reasoning":
+            self.reasoned = True
+            if item.get("encrypted_content"):  # without it the item would name something that was never stored
+                fields = ("type", "id", "summary", "encrypted_content")
+                self.kept.setdefault("reasoning", []).append({name: item[name] for name in fields})
+
+    def _finish(self, response: Body, reason: str) -> None:
+        self.finish_reason, self.ended = reason, True
+        usage = response.get("usage")
+        self.count(
+            input_tokens=member(usage, "input_tokens"),
+            output_tokens=member(usage, "output_tokens"),
+            cached_tokens=member(member(usage, "input_tokens_details"), "cached_tokens"),
+            reasoning_tokens=member(member(usage, "output_tokens_details"), "reasoning_tokens"),
+        )
+        if type(written := member(member(usage, "input_tokens_details"), "cache_write_tokens")) is int:
+            self.cache_writes = written
