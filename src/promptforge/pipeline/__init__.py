@@ -1,0 +1,1 @@
+"""Vibe Action pipelines: reading, checking and running them, without any I/O."""

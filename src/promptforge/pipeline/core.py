@@ -1,0 +1,214 @@
+"""One run of a pipeline.
+
+A single generator walks the steps in their fixed order and waits for each effect that it asks for, with one
+exception: it sends a model call and walks on. Calls therefore overlap, while every effect's number depends
+on the walk alone and never on which answer came first.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any
+
+from promptforge.chat import CUT_OFF, ChatReply, ChatRequest, Message
+from promptforge.effects import Answer, Effect, EffectError, Emit, Event, Step
+from promptforge.errors import PromptError
+from promptforge.inputs import Setup
+from promptforge.pipeline.candidates import Chooser, Items
+from promptforge.pipeline.model import SIZES, Action, Pipeline
+from promptforge.pipeline.needs import Need
+from promptforge.pipeline.order import find_cycle, run_order
+from promptforge.pipeline.pipes import read_pipe
+from promptforge.pipeline.providers import Providers
+from promptforge.pipeline.replies import SYSTEM_TEXT, clean_reply, with_images
+from promptforge.pipeline.shell import Command
+from promptforge.pipeline.template import read_template
+from promptforge.pipeline.values import as_lines, regex_search
+
+FALLBACK_TAG = "role_mismatch"
+_FALLBACK_WARNING = "pipeline has actions with roles not found in cluster. All available nodes will be used."
+_UNFINISHED = {"length": CUT_OFF, "content_filter": "the provider's content filter stopped the reply"}
+
+Walk = Generator[Need | None, Any, None]  # None waits for any model call
+
+
+@dataclass(slots=True)
+class _Outputs:
+    """What a step's items have given so far."""
+
+    action: Action
+    merge: str
+    texts: list[str]
+    done: int = 0
+
+
+class PipelineCore:
+    def __init__(self, pipeline: Pipeline, setup: Setup, emit: Emit) -> None:
+        self._pipeline, self._setup, self._emit = pipeline, setup, emit
+        self._values: dict[str, str] = {}
+        self._walk = self._run()
+        self._chain = ""  # the step being walked; empty before the first
+        self._numbers: Counter[str] = Counter()
+        self._awaited: tuple[Effect, Need] | None = None
+        self._latest: str | None = None  # the id of the awaited effect that was answered last
+        self._calls: dict[Effect, tuple[_Outputs, int]] = {}
+        self._open_steps: set[str] = set()
+        self._step = Step()
+        self._halted: PromptError | None = None
+
+    def start(self) -> Step:
+        return self._advance(lambda: self._resume(None))
+
+    def deliver(self, effect: Effect, answer: Answer) -> Step:
+        return self._advance(lambda: self._take(effect, answer))
+
+    def halt(self, reason: PromptError) -> None:
+        self._halted = reason
+
+    def overdue(self) -> PromptError | None:
+        return None
+
+    def files(self) -> dict[str, bytes]:
+        return {}
+
+    def close(self) -> None:
+        self._walk.close()
+
+    def _advance(self, move: Callable[[], None]) -> Step:
+        self._step = Step()
+        try:
+            move()
+        except PromptError as error:
+            error.name, error.path = self._pipeline.name, self._pipeline.path
+            raise
+        return self._step
+
+    def _take(self, effect: Effect, answer: Answer) -> None:
+        if effect in self._calls:
+            outputs, index = self._calls.pop(effect)
+            self._keep(outputs, index, _reply_text(effect, answer), effect.id)
+            if not self._awaited:
+                self._resume(None)
+        elif self._awaited and self._awaited[0] is effect:
+            if isinstance(answer, EffectError) and not self._awaited[1].may_fail:
+                raise _failure("Step", effect, answer)
+            self._awaited, self._latest = None, effect.id
+            self._resume(answer)
+
+    def _resume(self, answer: Answer) -> None:
+        try:
+            need = self._walk.send(answer)
+        except StopIteration:
+            return
+        if need:
+            self._awaited = self._issue(need), need
+
+    def _issue(self, need: Need) -> Effect:
+        self._numbers[self._chain] += 1
+        number = self._numbers[self._chain]
+        self._step.effects.append(
+            Effect(self._chain, number, need.kind, need.request, self._chain, need.line, need.acts)
+        )
+        return self._step.effects[-1]
+
+    def _run(self) -> Walk:
+        if cycle := find_cycle(self._pipeline.actions):
+            raise PromptError("Step", cycle.message, line=cycle.line, column=cycle.column, hint=cycle.hint)
+        if self._setup.roles_fell_back:
+            self._emit(Event("warning", _FALLBACK_WARNING))
+            yield from self._confirm(FALLBACK_TAG, _FALLBACK_WARNING, self._pipeline.title.line)
+        self._values.update((yield from Providers(self._pipeline, self._setup, self._emit).first_values()))
+        chooser = Chooser(self._pipeline, self._values, self._setup.limits)
+        last = None
+        for action in run_order(self._pipeline.actions):
+            yield from self._await_turn(action)
+            self._chain = action.tag
+            if (yield from chooser.is_skipped(action)):
+                self._values[action.tag] = ""
+                continue
+            self._emit(Event("enter", action.tag, action.tag, {"id": action.tag}))
+            yield from self._execute(action, (yield from chooser.items(action)))
+            last = action.tag
+        while self._calls:
+            yield None
+        self._step.result = "" if last is None else as_lines(self._values[last])
+
+    def _await_turn(self, action: Action) -> Walk:
+        """A model step that writes and asks nothing waits only for what it reads. Any other waits for all."""
+        if not self._calls:
+            return
+        calls = [call for pipe in action.pipes() for call in read_pipe(pipe.text, self._pipeline.referable)]
+        overlaps = action.run in SIZES and not action.ask and not any(call.operator.acts for call in calls)
+        reads = {source.text for source in action.sources()}.union(*(call.references for call in calls))
+        while self._calls and not (overlaps and reads.isdisjoint(self._open_steps)):
+            yield None
+
+    def _execute(self, action: Action, items: Items) -> Walk:
+        template = read_template(action)
+        command = Command(template) if action.run == "cmd" else None
+        outputs = _Outputs(action, items.merge, [""] * items.count)
+        self._open_steps.add(action.tag)
+        for index, values in enumerate(items.values):
+            if self._halted:
+                raise self._halted
+            if action.ask:
+                shown = command.shown(values) if command else template.fill(values)
+                yield from self._confirm(action.tag, shown, action.line)
+            if command:
+                output = yield _command_need(action, command, values)
+                self._keep(outputs, index, output, self._latest)
+            elif action.run == "value":
+                self._keep(outputs, index, template.fill(values), None)
+            else:
+                while len(self._calls) >= self._setup.limits.concurrency:
+                    yield None
+                need = Need("chat", self._chat_request(action, template.fill(values)), action.line)
+                self._calls[self._issue(need)] = outputs, index
+
+    def _confirm(self, tag: str, text: str, line: int) -> Walk:
+        if not (yield Need("question", {"form": "confirm", "tag": tag, "text": text}, line)):
+            subject = f"Action '{self._chain}'" if self._chain else "Using other nodes"
+            raise PromptError("Step", f"{subject} was not confirmed.", line=line, cause=self._latest)
+
+    def _chat_request(self, action: Action, item: str) -> ChatRequest:
+        system = SYSTEM_TEXT if self._setup.system_text is None else self._setup.system_text
+        messages: list[Message] = [{"role": "system", "content": system}] if system else []
+        messages.append({"role": "user", "content": with_images(item) if action.run == "vision" else item})
+        return {"role": action.run, "messages": messages}
+
+    def _keep(self, outputs: _Outputs, index: int, output: str, effect_id: str | None) -> None:
+        action, total = outputs.action, len(outputs.texts)
+        outputs.texts[index] = output = as_lines(output)
+        if action.reg and not regex_search(action.reg.text)(output):
+            message = f"{action.label} output failed check: \n{output}"
+            detail = f"it has no match for `{action.reg.text}`"
+            raise PromptError("Step", message, line=action.reg.line, detail=detail, cause=effect_id)
+        outputs.done += 1
+        if effect_id and total > 1:
+            self._emit(Event("progress", action.tag, action.tag, {"done": outputs.done, "total": total}))
+        if outputs.done == total:
+            self._values[action.tag] = outputs.merge.join(outputs.texts)
+            self._open_steps.remove(action.tag)
+            self._emit(Event("leave", action.tag, action.tag, {"id": action.tag}))
+
+
+def _command_need(action: Action, command: Command, values: dict[str, str]) -> Need:
+    variables = command.variables(values)
+    if any("\0" in text for text in variables.values()):
+        name = next(name for name, text in values.items() if "\0" in text)
+        message = f"{action.label}: the value of '{name}' holds a NUL character, which no shell can pass on."
+        raise PromptError("Step", message, line=action.line, hint="pass it through `base64:encode` or a `file`")
+    return Need("command", {"script": command.script, "values": variables}, action.line, acts=True)
+
+
+def _reply_text(effect: Effect, reply: ChatReply | EffectError) -> str:
+    if isinstance(reply, EffectError):
+        raise _failure("Completion", effect, reply)
+    if message := _UNFINISHED.get(reply["finish_reason"] or ""):
+        hint = "raise the model's `max_tokens` (`num_predict`), or ask for less" if message == CUT_OFF else None
+        raise _failure("Completion", effect, EffectError(message, hint=hint))
+    return clean_reply(reply["text"])
+
+
+def _failure(kind: str, effect: Effect, error: EffectError) -> PromptError:
+    return PromptError(kind, error.message, line=effect.line, detail=error.detail, hint=error.hint, cause=effect.id)

@@ -1,0 +1,56 @@
+"""From the text of a pipeline file to a `Pipeline`, or to what is wrong with it."""
+
+from itertools import chain, islice
+
+from promptforge.errors import Finding, PromptError
+from promptforge.limits import Limits
+from promptforge.pipeline.model import Pipeline
+from promptforge.pipeline.shape import read_shape
+from promptforge.pipeline.validate import Validator
+from promptforge.yamlread import YamlError, read_yaml
+
+MAX_FINDINGS = 200
+
+
+def parse_pipeline(source: str, path: str, limits: Limits) -> Pipeline:
+    """Raises the file's first fault."""
+    validator, faults = _read(source, path, limits)
+    if faults or not validator:
+        raise _failure(f"Failed to parse {path}: {faults[0].message}", path, faults[0])
+    pipeline = validator.pipeline
+    for finding in validator.findings():
+        if finding.severity == "error":
+            message = finding.message[0].lower() + finding.message[1:]
+            raise _failure(f"failed to parse {path}: {message}", path, finding)
+        pipeline.warnings.append(finding)
+    return pipeline
+
+
+def pipeline_findings(source: str, path: str, limits: Limits) -> list[Finding]:
+    """The file's faults and warnings, from top to bottom."""
+    try:
+        validator, findings = _read(source, path, limits)
+    except PromptError as error:
+        return [Finding("error", error.message, hint=error.hint)]
+    if validator:
+        blanked = {(fault.line, fault.column) for fault in findings}  # these would be blamed a second time
+        others = islice(chain(validator.findings(), validator.run_faults()), MAX_FINDINGS)
+        findings += validator.pipeline.warnings + [each for each in others if (each.line, each.column) not in blanked]
+    return sorted(dict.fromkeys(findings), key=lambda finding: (finding.line or 0, finding.column or 0))
+
+
+def _read(source: str, path: str, limits: Limits) -> tuple[Validator | None, list[Finding]]:
+    if len(source) > limits.file_bytes or len(source.encode()) > limits.file_bytes:
+        raise limits.exceeded("file_bytes", path)
+    source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        root = read_yaml(source, limits.file_bytes)
+    except YamlError as error:
+        hint = "indent with spaces, and quote text that holds `: ` or starts with a symbol"
+        return None, [Finding("error", error.message, error.line, error.column, hint)]
+    pipeline, faults = read_shape(root, path)
+    return Validator(pipeline, source), faults
+
+
+def _failure(message: str, path: str, at: Finding) -> PromptError:
+    return PromptError("Parse", message, path=path, line=at.line, column=at.column, hint=at.hint)

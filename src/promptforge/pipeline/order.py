@@ -1,0 +1,67 @@
+"""The order in which steps run. It is odd, but existing files depend on it."""
+
+from graphlib import CycleError, TopologicalSorter
+
+from promptforge.errors import Finding
+from promptforge.pipeline.model import Action
+
+
+def run_order(actions: list[Action]) -> list[Action]:
+    """The steps in the order they run, less those that a cycle holds up.
+
+    Steps line up breadth first. Of the ready ones at the head of that line, the last goes first.
+    """
+    needs = _dependencies(actions)
+    line = _breadth_first(needs)
+    waiting = {tag: set(needed) for tag, needed in needs.items()}
+    dependents = _dependents(needs)
+    by_tag = {action.tag: action for action in actions}
+    order: list[Action] = []
+    ready: list[str] = []
+    line.reverse()
+    while line or ready:
+        while line and not waiting[line[-1]]:
+            ready.append(line.pop())
+        order.append(by_tag[tag := ready.pop()])
+        for dependent in dependents[tag]:
+            waiting[dependent].remove(tag)
+    return order
+
+
+def find_cycle(actions: list[Action]) -> Finding | None:
+    try:
+        TopologicalSorter(_dependencies(actions)).prepare()
+    except CycleError as error:
+        tags = error.args[1][::-1]
+        first = next(action for action in actions if action.tag == tags[0])
+        hint = " reads ".join(f"'{tag}'" for tag in tags)
+        return Finding("error", "Circular dependency detected in actions", first.line, first.column, hint)
+    return None
+
+
+def _dependencies(actions: list[Action]) -> dict[str, list[str]]:
+    steps = {action.tag for action in actions}
+    return {
+        action.tag: sorted({source.text for source in action.sources() if source.text in steps} - {action.tag})
+        for action in actions
+    }
+
+
+def _dependents(needs: dict[str, list[str]]) -> dict[str, list[str]]:
+    dependents: dict[str, list[str]] = {tag: [] for tag in needs}
+    for tag, needed in needs.items():
+        for dependency in needed:
+            dependents[dependency].append(tag)
+    return dependents
+
+
+def _breadth_first(needs: dict[str, list[str]]) -> list[str]:
+    unmet = {tag: len(needed) for tag, needed in needs.items()}
+    dependents = _dependents(needs)
+    line = [tag for tag, count in unmet.items() if not count]
+    for tag in line:  # grows as it is read
+        for dependent in dependents[tag]:
+            unmet[dependent] -= 1
+            if not unmet[dependent]:
+                line.append(dependent)
+    return line

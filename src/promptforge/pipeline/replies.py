@@ -1,0 +1,64 @@
+"""What goes to a model, and what is kept of its reply."""
+
+import re
+
+from promptforge.chat import Part
+from promptforge.pipeline.operators.inspect import is_json
+from promptforge.text import WHITESPACE, trim
+
+SYSTEM_TEXT = (
+    "You are one step of an automated pipeline, and a program reads your reply. "
+    "Reply with the requested result alone: no greeting, no commentary, no code fence around it."
+)
+
+_IMAGE_TYPES = {"iVBOR": "image/png", "/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
+_IMAGE = re.compile(f"(({'|'.join(_IMAGE_TYPES)})[A-Za-z0-9+/]*=*)[^{WHITESPACE}]*")
+_JSON_OPENING = re.compile(r"```(?:json[^\n]*\n|\r?\n?(?=[{\[]))")
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_SLIP = re.compile(rf"{_STRING}|(?P<comma>,(?=\s*[}}\]]))|^(?P<indent>[ \t]*)(?P<key>[^\W\d]\w*)(?=[ \t]*:)", re.M)
+
+
+def with_images(item: str) -> str | list[Part]:
+    """A vision step's message: the images in base64 are lifted out of the text."""
+    kinds = list(_IMAGE_TYPES)
+    images = sorted(_IMAGE.findall(item), key=lambda image: kinds.index(image[1]))
+    text = trim(_IMAGE.sub("", item))
+    if not images:
+        return text
+    urls = (f"data:{_IMAGE_TYPES[prefix]};base64,{data}" for data, prefix in images)
+    return [{"type": "text", "text": text}, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
+
+
+def clean_reply(reply: str) -> str:
+    """Takes off a wrapping Markdown or JSON fence and mends nearly valid JSON. No other text is lost."""
+    text = _without_json_fence(_without_markdown_fence(trim(reply)))
+    if text.startswith(("{", "[")) and not is_json(text) and is_json(mended := _mended(text)):
+        return mended
+    return text
+
+
+def _without_markdown_fence(text: str) -> str:
+    first, _, body = text.partition("\n")
+    if not (first.startswith("```markdown") or trim(first) == "```md"):
+        return text
+    inside, _, last = body.rpartition("\n")
+    if re.fullmatch("```+", trim(last)):
+        return trim(inside)
+    return text if "```" in body else trim(body)
+
+
+def _without_json_fence(text: str) -> str:
+    if not (opening := _JSON_OPENING.match(text)):
+        return text
+    inside = trim(text[opening.end() :].removesuffix("```"))
+    wraps_all = "```" not in inside or is_json(inside)
+    return inside if wraps_all and ("{" in inside or "[" in inside) else text
+
+
+def _mended(text: str) -> str:
+    def mend(slip: re.Match[str]) -> str:
+        return f'{slip["indent"]}"{slip["key"]}"' if slip["key"] else "" if slip["comma"] else slip[0]
+
+    text = _SLIP.sub(mend, text)
+    brackets = re.sub(_STRING, "", text)
+    return text + "}" * (brackets.count("{") - brackets.count("}")) + "]" * (brackets.count("[") - brackets.count("]"))

@@ -1,0 +1,45 @@
+"""A command whose placeholders have become shell variables, so that values are only ever text."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+
+from promptforge.pipeline.shellscan import HOLE, Place, Quoting, find_places
+from promptforge.pipeline.template import Template
+
+_EXPANSIONS: dict[Quoting, str] = {"bare": '"${%s}"', "single": "'\"${%s}\"'", "double": "${%s}", "comment": "%s"}
+_AS_TYPED: dict[Quoting, Callable[[str], str]] = {
+    "bare": shlex.quote,
+    "single": lambda value: value.replace("'", "'\\''"),
+    "double": lambda value: re.sub(r'[\\"$`]', r"\\\g<0>", value),
+    "comment": lambda _: "",
+}
+
+
+class Command:
+    def __init__(self, template: Template) -> None:
+        self.places = find_places(HOLE.join(template.texts))
+        self._template = template
+        self._variables: dict[tuple[str, str], str] = {}  # by candidate name and prefix
+        self.script = self._render(self._expansion)
+
+    def variables(self, values: Mapping[str, str]) -> dict[str, str]:
+        return {variable: prefix + values[name] for (name, prefix), variable in self._variables.items()}
+
+    def shown(self, values: Mapping[str, str]) -> str:
+        """The command as a person would type it, for asking about it. This text never runs."""
+        return self._render(lambda name, place: _AS_TYPED[place.quoting](_kept_prefix(place) + values[name]))
+
+    def _expansion(self, name: str, place: Place) -> str:
+        key = name, _kept_prefix(place)
+        return _EXPANSIONS[place.quoting] % self._variables.setdefault(key, f"_pf_value{len(self._variables)}")
+
+    def _render(self, stand_in: Callable[[str, Place], str]) -> str:
+        *texts, last = self._template.texts
+        triples = zip(texts, self._template.placeholders, self.places, strict=True)
+        return "".join(text.removesuffix(at.prefix) + stand_in(slot.name, at) for text, slot, at in triples) + last
+
+
+def _kept_prefix(place: Place) -> str:
+    """Outside quotes a backslash only escapes."""
+    return "" if (place.prefix, place.quoting) == ("\\", "bare") else place.prefix

@@ -1,0 +1,95 @@
+"""Values as operators see them, and the ways of reading one."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from promptforge.text import WHITESPACE, trim
+
+US = "\x1f"  # between the items of a list, once it is text
+
+# Inside a pipe a list stays a list, however short. Between pipes every value is text.
+Value = str | list[str]
+
+_MNEMONICS = {"\\n": "\n", "\\t": "\t", "\\s": " "}
+_INTEGER = re.compile(r"([+-]?)0*([0-9]{1,19})")
+_FLOAT = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)", re.I | re.A)
+
+
+class OperatorError(Exception):
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message, self.hint = message, hint
+
+
+def as_value(value: Value) -> Value:
+    """The value with every separator in it taken as one."""
+    if isinstance(value, str):
+        return value.split(US) if US in value else value
+    return US.join(value).split(US) if any(US in item for item in value) else value
+
+
+def as_text(value: Value) -> str:
+    return value if isinstance(value, str) else US.join(value)
+
+
+def as_lines(text: str) -> str:
+    return text.replace(US, "\n")
+
+
+def items_of(value: Value) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def shaped_like(value: Value, items: list[str]) -> Value:
+    return US.join(items) if isinstance(value, str) else items
+
+
+def per_item(change: Callable[[str], str]) -> Callable[[Value], Value]:
+    def apply(value: Value) -> Value:
+        if isinstance(value, str):
+            return change(value)
+        # An empty list reads as "", so `default` and `is:empty` still have something to say about it.
+        return [change(item) for item in value] if value else list(filter(None, [change("")]))
+
+    return apply
+
+
+def is_truthy(text: str) -> bool:
+    return text not in ("", "false")
+
+
+def expand_mnemonics(text: str) -> str:
+    return re.sub(r"\\[nts]", lambda found: _MNEMONICS[found[0]], text)
+
+
+def read_integer(text: str) -> int | None:
+    found = _INTEGER.fullmatch(text)
+    return number if found and -(2**63) <= (number := int(found[1] + found[2])) < 2**63 else None
+
+
+def read_float(text: str) -> float | None:
+    return float(text) if _FLOAT.fullmatch(text) else None
+
+
+def unfenced(text: str, fence: str = "```") -> str:
+    """The text less a code fence around all of it, if it has one."""
+    trimmed = trim(text)
+    body = trimmed.partition("\n")[2]
+    if not trimmed.startswith(fence) or not body.endswith(fence):
+        return text
+    return body.removesuffix(fence).rstrip(WHITESPACE)
+
+
+@lru_cache(maxsize=256)
+def regex_search(pattern: str) -> Callable[[str], bool]:
+    """Whether a text holds a match. Raises ValueError for a bad pattern.
+
+    pydantic-core carries Rust's `regex` crate, which is the format's dialect and runs in linear time.
+    """
+    from pydantic_core import SchemaError, SchemaValidator
+
+    try:
+        return SchemaValidator({"type": "str", "pattern": pattern, "regex_engine": "rust-regex"}).isinstance_python
+    except SchemaError as error:
+        raise ValueError(str(error).rpartition("\n")[2].strip().removeprefix("error: ")) from None
