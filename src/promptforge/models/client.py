@@ -132,7 +132,8 @@ class ModelClient:
 
         queued = self._locks[spec].locked()
         async with self._locks[spec]:
-            if queued and spec in self._refused:  # rounds that waited for a failed start share its failure
+            # Rounds that waited for a failed start share its failure, and nobody is asked twice about a download.
+            if (queued or spec.implicit) and spec in self._refused:
                 raise self._refused[spec]
             self._refused.pop(spec, None)
             try:

@@ -136,7 +136,7 @@ class Stream(Reader):
         ]
 
     def _start(self, index: int, block: Body) -> None:
-        self.pieces[index] = pieces = []
+        pieces = self.pieces.setdefault(index, [])
         if block["type"] == "text" and block.get("text"):
             self.add_text(block["text"])
         elif block["type"] == "tool_use":

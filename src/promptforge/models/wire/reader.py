@@ -14,6 +14,7 @@ from promptforge.models.failures import CONNECTION, RoundError, from_stream, mal
 from promptforge.text import WHITESPACE
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_EVENT_FIELDS = (b"data:", b":", b"event:", b"id:", b"retry:")
 _THINK, _END_THINK = "<think>", "</think>"
 
 
@@ -92,7 +93,7 @@ class Reader:
         if line.startswith(self.prefix):
             self._other_lines = None
             self._payload(line[len(self.prefix) :].strip())
-        elif self._other_lines is not None and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+        elif self._other_lines is not None and not line.startswith(_EVENT_FIELDS):
             self._other_lines.append(line)
 
     def _payload(self, payload: bytes) -> None:
@@ -100,17 +101,17 @@ class Reader:
             self.ended = True
         elif payload:
             try:
-                self._dispatch(orjson.loads(payload))
+                self._dispatch(orjson.loads(payload), payload)
             except orjson.JSONDecodeError:
                 raise malformed("a chunk is not JSON", detail=payload.decode(errors="replace")) from None
 
-    def _dispatch(self, event: Any) -> None:
+    def _dispatch(self, event: Any, source: bytes) -> None:
         try:
             if event.get("error") is not None or event.get("object") == "error":
                 raise from_stream(event.get("error") or event)
             self.event(event)
         except (AttributeError, LookupError, TypeError):
-            raise malformed("a chunk has a missing or mistyped field", detail=orjson.dumps(event).decode()) from None
+            raise malformed("a chunk has a missing or mistyped field", detail=source.decode()) from None
 
     def _leftovers(self) -> None:
         """Reads a last line that has no line break, and a body that was one JSON value instead of a stream."""
@@ -121,8 +122,9 @@ class Reader:
             return
         body = b"".join([*self._other_lines, line]).strip()
         if whole := _decoded(body):
-            self._dispatch(whole[0] if isinstance(whole, list) else whole)
-        if self.finish_reason is None and (whole or not (self.prefix.startswith(body) or body[:1] in b"{:")):
+            self._dispatch(whole[0] if isinstance(whole, list) else whole, body)
+        was_cut = not whole and any(body[: len(start)] == start[: len(body)] for start in (b"{", *_EVENT_FIELDS))
+        if self.finish_reason is None and not was_cut:
             hint = "check that `base_url` is the address of the API, which often ends in /v1"
             raise malformed("the body is not an event stream", hint, body.decode(errors="replace"))
 
