@@ -5,11 +5,10 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from html import unescape
 
 from promptforge.effects import EffectError
 from promptforge.errors import install_hint
-
-MISSING_EXTRA = "missing extra"  # the `reason` of a failure that no other input would avoid
 
 _IMAGE_SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
@@ -19,6 +18,9 @@ _IMAGE_SIGNATURES = {
 }
 _HTML_START = re.compile(
     r"\ufeff?\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--.*?-->\s*+)*+<(?:!doctype\s+html|html)[\s>]", re.IGNORECASE | re.DOTALL
+)
+_MARKUP = re.compile(
+    r"<(?:(?:script|style)\b.*?(?:</(?:script|style)>|\Z)|!--.*?(?:-->|\Z)|[a-z/!?][^>]*>?)", re.IGNORECASE | re.DOTALL
 )
 _HTML_EXTENSIONS = (".html", ".htm", ".xhtml")
 
@@ -39,22 +41,16 @@ def looks_like_html(text: str) -> bool:
 def file_text(name: str, data: bytes) -> str:
     if data.startswith(b"%PDF"):
         return _pdf_text(data)
-    text = decode(data)
-    return html_text(text) if name.lower().endswith(_HTML_EXTENSIONS) or looks_like_html(text) else text
-
-
-def decode(data: bytes) -> str:
-    """UTF-8, unless a byte order mark says UTF-16. The mark is dropped."""
     import webencodings
 
-    text: str = webencodings.decode(data, "utf-8")[0]
-    return text
+    text = webencodings.decode(data, "utf-8")[0]  # a byte order mark is obeyed and dropped
+    return html_text(text) if name.lower().endswith(_HTML_EXTENSIONS) or looks_like_html(text) else text
 
 
 def html_text(html: str, url: str | None = None) -> str:
     """The whole page as Markdown. Links are made absolute when its `url` is known."""
     with _extra("web", "reading HTML"):
-        from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+        from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
 
     options = ConversionOptions(
         base_url=url,
@@ -64,7 +60,9 @@ def html_text(html: str, url: str | None = None) -> str:
         preprocessing=PreprocessingOptions(enabled=False),
     )
     try:
-        return (convert(html, options).content or "").strip()
+        result = convert(html, options)
+        skipped_some = any(warning.kind == WarningKind.DEPTH_LIMIT_EXCEEDED for warning in result.warnings)
+        return _bare_text(html) if skipped_some else (result.content or "").strip()
     except Exception as error:
         raise EffectError(f"HTML text extraction failed: {error}") from None
 
@@ -72,20 +70,34 @@ def html_text(html: str, url: str | None = None) -> str:
 def article_text(html: str, url: str) -> str:
     """The page's main article as Markdown; empty when none is found."""
     with _extra("web", "reading HTML"):
+        from lxml import etree
         from readability.readability import Document, Unparseable
 
+    parser = etree.HTMLParser(encoding="utf-8")
+    parser.feed(html.encode() or b" ")
+    parser.close()
+    if parser.feed_error_log.filter_from_fatals():  # lxml stops at a depth of 256, and the article would too
+        return ""
     try:
         return html_text(Document(html).summary(), url)
     except Unparseable:
         return ""
 
 
+def _bare_text(html: str) -> str:
+    """The words of a page with so many unclosed tags that a tree of it is too deep to walk."""
+    return "\n".join(unescape(piece.strip()) for piece in _MARKUP.split(html) if piece.strip())
+
+
 def _pdf_text(data: bytes) -> str:
     with _extra("pdf", "reading a PDF"):
         from pypdf import PdfReader
+        from pypdf.errors import FileNotDecryptedError
 
     try:
         text = "\n\n".join(page.extract_text() for page in PdfReader(io.BytesIO(data)).pages)
+    except FileNotDecryptedError:
+        raise EffectError("PDF text extraction failed: it needs a password") from None
     except Exception as error:  # a damaged file can trip the parser in any way
         raise EffectError(f"PDF text extraction failed: {error}") from None
     if not text.strip():
@@ -99,4 +111,4 @@ def _extra(name: str, job: str) -> Iterator[None]:
         yield
     except ImportError as error:
         message = f"{job} needs the `{name}` extra"
-        raise EffectError(message, detail=str(error), hint=install_hint(name), reason=MISSING_EXTRA) from None
+        raise EffectError(message, detail=str(error), hint=install_hint(name)) from None

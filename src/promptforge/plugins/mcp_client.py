@@ -32,7 +32,6 @@ class McpServer:
         self._listed: list[types.Tool] = []
         self._fault: BaseException | None = None
         self._settled = asyncio.Event()  # it is ready, or never will be
-        self._closing = asyncio.Event()
         # Unlike Task.cancel, a cancel scope lets the SDK finish stopping the process.
         self._scope = anyio.CancelScope()
         self._task = asyncio.create_task(self._hold_open())
@@ -49,7 +48,6 @@ class McpServer:
         return [self._runnable(name, tool) for name, tool in zip(names, self._listed, strict=True)]
 
     async def close(self) -> None:
-        self._closing.set()
         self._scope.cancel()
         await asyncio.wait([self._task])
         self._link.close()
@@ -61,7 +59,7 @@ class McpServer:
                     self._listed = await _list_tools(client)
                     self._client = client
                     self._settled.set()
-                    await self._closing.wait()
+                    await anyio.sleep_forever()
         except Exception as error:
             self._fault = error
         finally:

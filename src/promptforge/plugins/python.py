@@ -5,7 +5,7 @@ import inspect
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
@@ -45,8 +45,11 @@ def _name(function: Function) -> str:
 
 def _load(path: Path) -> None:
     with _importing:
-        if path not in _files:
-            _files[path] = _public_functions(_import(path, f"promptforge_plugin_{len(_files)}"))
+        if path in _files:
+            return
+        if not (functions := _public_functions(_import(path, f"promptforge_plugin_{len(_files)}"))):
+            raise EffectError(f"{path} defines no public function", hint="a function that it imports is not a tool")
+        _files[path] = functions
 
 
 def _import(path: Path, name: str) -> ModuleType:
@@ -80,7 +83,7 @@ def _public_functions(module: ModuleType) -> Named:
 
 @lru_cache(maxsize=256)
 def _tools(functions: Named, trusted: bool) -> list[Runnable]:
-    names: Sequence[str] = path_names([name for name, _ in functions])
+    names = path_names([name for name, _ in functions])
     return [_runnable(name, function, trusted) for name, (_, function) in zip(names, functions, strict=True)]
 
 

@@ -2,18 +2,16 @@
 
 import dataclasses
 import inspect
-import operator
-import sys
-import typing
-from collections.abc import Callable, Collection
-from functools import partial, reduce
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
 from inspect import Parameter
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import orjson
-import typing_extensions
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic._internal import _generate_schema
 from pydantic.json_schema import GenerateJsonSchema
 
 from promptforge.effects import EffectError
@@ -26,8 +24,8 @@ _FAULTS_SHOWN = 5
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         signature = inspect.signature(function, eval_str=True)
-        fixed = function.keywords if isinstance(function, partial) else {}  # not for a caller to see or override
-        everything = [parameter for parameter in signature.parameters.values() if parameter.name not in fixed]
+        self._fixed = function.keywords if isinstance(function, partial) else {}  # not for callers to see or set
+        everything = [parameter for parameter in signature.parameters.values() if parameter.name not in self._fixed]
         self._function = function
         self._parameters = [p for p in everything if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._model = _model(self._parameters, any(p.kind is p.VAR_KEYWORD for p in everything))
@@ -38,6 +36,8 @@ class Signature:
 
     def bind(self, arguments: Arguments) -> partial[Any]:
         """The call, ready to make, with each argument turned into its annotated type."""
+        if fixed := [name for name in self._fixed if name in arguments]:
+            raise EffectError(f"invalid arguments: {fixed[0]}: cannot be set")
         try:
             checked = self._model.model_validate_json(orjson.dumps(fit(arguments, self.schema)), strict=True)
         except ValidationError as error:
@@ -65,31 +65,30 @@ def _field(parameter: Parameter) -> str:
 def _model(parameters: list[Parameter], takes_others: bool) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for parameter in parameters:
-        hint = Any if parameter.annotation is parameter.empty else _adapted(parameter.annotation)
+        hint = Any if parameter.annotation is parameter.empty else _described(parameter.annotation)
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[_field(parameter)] = (Annotated[hint, Field(alias=parameter.name)], default)
-    return create_model("Arguments", __config__=ConfigDict(extra="allow" if takes_others else "forbid"), **fields)
+    with _standard_typed_dicts():
+        return create_model("Arguments", __config__=ConfigDict(extra="allow" if takes_others else "forbid"), **fields)
 
 
-def _adapted(hint: Any, enclosing: tuple[Any, ...] = ()) -> Any:
-    """The annotation in the form that pydantic takes.
-
-    A bare string in `Annotated` becomes a description. Before Python 3.12, pydantic wants its TypedDicts from
-    `typing_extensions`.
-    """
-    origin, members = get_origin(hint), get_args(hint)
-    if origin is Annotated:
-        notes = (Field(description=note) if isinstance(note, str) else note for note in members[1:])
-        return Annotated[_adapted(members[0], enclosing), *notes]
-    if sys.version_info < (3, 12) and typing.is_typeddict(hint):
-        if hint in enclosing:
-            return dict[str, Any]
-        keys = {key: _adapted(of, (*enclosing, hint)) for key, of in get_type_hints(hint, include_extras=True).items()}
-        return typing_extensions.TypedDict(hint.__name__, keys, total=hint.__total__)  # type: ignore[operator]
-    adapted = tuple(_adapted(member, enclosing) for member in members)
-    if adapted == members:
+def _described(hint: Any) -> Any:
+    """A bare string in `Annotated` becomes the parameter's description."""
+    if get_origin(hint) is not Annotated:
         return hint
-    return reduce(operator.or_, adapted) if origin is UnionType else origin[adapted if adapted[1:] else adapted[0]]
+    kind, *notes = get_args(hint)
+    return Annotated[kind, *(Field(description=note) if isinstance(note, str) else note for note in notes)]
+
+
+@contextmanager
+def _standard_typed_dicts() -> Iterator[None]:
+    """On Python 3.11 pydantic refuses `typing.TypedDict`, which loses only inherited pydantic settings there."""
+    before = getattr(_generate_schema, "_SUPPORTS_TYPEDDICT", True)
+    _generate_schema._SUPPORTS_TYPEDDICT = True
+    try:
+        yield
+    finally:
+        _generate_schema._SUPPORTS_TYPEDDICT = before
 
 
 def _is_data(hint: Any) -> bool:

@@ -7,7 +7,6 @@ from typing import Literal
 import webencodings
 
 from promptforge import extract
-from promptforge.effects import EffectError
 from promptforge.threads import in_thread
 from promptforge.web.fetcher import Page, Resolve, get, system_resolve
 from promptforge.web.policy import Policy, SoftError, shown
@@ -60,16 +59,10 @@ def _decode(body: bytes, page: Page) -> str:
     label = str(header.get_param("charset") or "utf-8")
     if webencodings.lookup(label) is None:
         raise SoftError(f"response from {shown(page.url)} declared unknown charset {label}; cannot decode its text")
-    text: str = webencodings.decode(body, label)[0]
-    return text
+    return webencodings.decode(body, label)[0]
 
 
 def _markdown(html: str, url: str, raw: bool) -> tuple[str, str]:
-    try:
-        if not raw and len((article := extract.article_text(html, url)).encode()) >= _SHORTEST_ARTICLE_BYTES:
-            return article, "readability"
-        return extract.html_text(html, url), "raw-html"
-    except EffectError as error:
-        if error.reason == extract.MISSING_EXTRA:
-            raise
-        return "", "raw-html"
+    if not raw and len((article := extract.article_text(html, url)).encode()) >= _SHORTEST_ARTICLE_BYTES:
+        return article, "readability"
+    return extract.html_text(html, url), "raw-html"

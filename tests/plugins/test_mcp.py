@@ -1,0 +1,176 @@
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from promptforge.effects import EffectError
+from promptforge.prompt.tree import PluginDeclaration
+
+UNRULY = (sys.executable, str(Path(__file__).parent / "servers" / "unruly.py"))
+
+
+class Operator:
+    def __init__(self, *answers):
+        self.answers, self.asked = list(answers), []
+
+    async def confirm(self, tag, text):
+        self.asked.append((tag, text))
+        if not self.answers:
+            raise EffectError("end of input")
+        return self.answers.pop(0)
+
+
+@pytest.fixture
+def pids(tmp_path):
+    return tmp_path / "pids"
+
+
+def silent(pids):
+    """A command that has a child and never says a word."""
+    return ("sh", "-c", 'sleep 600 & echo $$ $! > "$0.new"; mv "$0.new" "$0"; wait', str(pids))
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 30
+    while not holds() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return holds()
+
+
+def all_ended(pids):
+    listing = ["ps", "-o", "stat=", "-p", ",".join(pids.read_text().split())]
+    return eventually(
+        lambda: all(s[0] == "Z" for s in subprocess.run(listing, capture_output=True, text=True).stdout.split())
+    )
+
+
+def test_the_reference_time_server(plugin):
+    clock = plugin(command=(sys.executable, "-m", "mcp_server_time", "--local-timezone", "UTC"))
+    assert set(clock.tools) == {"get_current_time", "convert_time"}
+    assert "timezone" in clock.tools["get_current_time"].parameters["properties"]
+    request = clock.request(
+        "convert_time", by="model", source_timezone="UTC", time="12:00", target_timezone="Asia/Tokyo"
+    )
+    answer = clock.run(request)
+    assert answer["trusted"] is False
+    assert json.loads(answer["text"])["target"]["datetime"].endswith("T21:00:00+09:00")
+    assert "Nowhere/Town" in clock.error("get_current_time", timezone="Nowhere/Town").message
+
+
+def test_a_server_sees_little_and_ends_with_its_children(plugin, pids, monkeypatch, capfd):
+    monkeypatch.setenv("OUR_SECRET", "1")
+    monkeypatch.setenv("PASSED", "1")
+    server = plugin(command=(*UNRULY, str(pids)), env={"SET": "1"}, pass_env=("PASSED", "UNSET"))
+    basic = {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE", "__CF_USER_TEXT_ENCODING"}
+    assert set(server.text("getenv").split()) - basic == {"SET", "PASSED"}
+    assert server.text("write", tags={}) == "wrote []"
+    assert server.text("picture") == "look\n[image/png content, not shown]"
+    assert "no such row" in server.error("refuse").message
+    server.close()
+    assert all_ended(pids)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_operator_is_asked_before_the_model_acts(plugin, pids):
+    operator = Operator(True, False)
+    server = plugin(command=(*UNRULY, str(pids)), operator=operator, allow=("picture",))
+    server.text("getenv", by="model")
+    server.text("picture", by="model")
+    server.text("write", by="script", tags=[])
+    assert operator.asked == []
+    assert server.text("write", by="model", tags=["a"]) == "wrote ['a']"
+    assert operator.asked == [("acme/x/write", 'the model calls it with {"tags":["a"]}')]
+    assert server.error("crash", by="model").message == "the operator refused this call to acme/x/crash"
+    assert "nobody is there" in server.error("crash", by="model").message
+    assert server.text("write", tags=[]) == "wrote []"
+
+
+def test_a_crash_shows_the_servers_last_words_but_not_its_secrets(plugin, pids):
+    server = plugin(command=(*UNRULY, str(pids)), env={"TOKEN": "t0ps3cr3t-value"})
+    for tool in ("crash", "getenv"):
+        failure = server.error(tool)
+        assert failure.message == "the MCP server of acme/x has stopped"
+        assert failure.detail.endswith("out of cheese; token ***\n(exit status 3)")
+    assert all_ended(pids)
+
+
+def test_a_hung_call_times_out_and_the_server_is_killed(plugin, pids):
+    server = plugin(command=(*UNRULY, str(pids)))
+    object.__setattr__(server.spec, "timeout_seconds", 0.5)  # only now, since a busy machine starts it slowly
+    assert server.error("hang").message == "the MCP server of acme/x did not answer within 0.5 s"
+    server.close()
+    assert all_ended(pids)
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        (("no-such-mcp-server",), "cannot run no-such-mcp-server: No such file or directory"),
+        (("sh", "-c", "echo not JSON; echo bad option >&2; exit 2"), "has stopped\nbad option\n(exit status 2)"),
+    ],
+)
+def test_a_server_that_cannot_start(plugin, command, reason, capfd):
+    assert reason in plugin(command=command).failure
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_server_that_never_greets(plugin, pids):
+    server = plugin(command=silent(pids), timeout_seconds=1)
+    assert "did not answer within 1 s" in server.failure
+    server.close()
+    assert all_ended(pids)
+
+
+def test_cancelling_during_the_start_leaves_nothing(plugin, pids):
+    server = plugin(command=silent(pids), activate=False)
+
+    async def interrupt():
+        starting = asyncio.create_task(server.session.activate([PluginDeclaration("acme/x", False, 1)]))
+        while not pids.exists():
+            await asyncio.sleep(0.01)
+        starting.cancel()
+        await server.session.close()
+
+    server.run(interrupt())
+    assert all_ended(pids)
+
+
+def test_a_killed_run_leaves_nothing(pids):
+    code = """
+import asyncio, sys
+from promptforge.plugins.mcp_client import McpServer
+from promptforge.settings import PluginSpec
+async def main():
+    await McpServer("acme/x", PluginSpec(command=tuple(sys.argv[1:]))).start()
+asyncio.run(main())
+"""
+    run = subprocess.Popen([sys.executable, "-c", code, *silent(pids)])
+    assert eventually(pids.exists)
+    run.kill()
+    run.wait()
+    assert all_ended(pids)
+
+
+def test_a_server_at_a_url(plugin, monkeypatch):
+    monkeypatch.setenv("ACME_KEY", "key-0123456789")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        process = subprocess.Popen([*UNRULY, str(listener.fileno())], pass_fds=[listener.fileno()])
+    try:
+        server = plugin(url=url, api_key_env="ACME_KEY")
+        assert server.text("authorization") == "Bearer key-0123456789"
+        assert "nobody is there" in server.error("write", by="model", tags=[]).message
+        assert plugin(url=url, assume_yes=True).text("write", by="model", tags=[]) == "wrote []"
+        assert plugin(url=url, allow=True).text("write", by="model", tags=[]) == "wrote []"
+        assert "Not Found" in plugin(url=url + "/wrong").failure
+        assert "NO_SUCH_KEY" in plugin(url=url, api_key_env="NO_SUCH_KEY").failure
+        assert server.error("crash").message == "the MCP server of acme/x cannot be reached"
+    finally:
+        process.kill()
+        process.wait()

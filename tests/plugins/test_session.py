@@ -1,0 +1,85 @@
+import asyncio
+import random
+import re
+import subprocess
+import sys
+
+import pytest
+
+from promptforge.plugins.session import PluginSession
+from promptforge.plugins.tool import path_names
+from promptforge.prompt.tree import PluginDeclaration
+from promptforge.settings import Config, PluginSpec
+
+
+class Parrot:
+    async def ask(self, text):
+        return f"you said [{text}]"
+
+
+def activate(session, *ids, optional=False):
+    return asyncio.run(session.activate([PluginDeclaration(plugin_id, optional, 1) for plugin_id in ids]))
+
+
+def ask(session, tool, **arguments):
+    return asyncio.run(session.call({"path": f"promptforge/user-input/{tool}", "arguments": arguments, "by": "model"}))
+
+
+def test_each_declaration_has_one_outcome(tmp_path):
+    undeclared = PluginSpec(command=("touch", str(tmp_path / "started")))
+    config = Config(plugins={"acme/broken": PluginSpec(lua=tmp_path / "none.lua"), "acme/idle": undeclared})
+    ids = ["promptforge/web", "acme/absent", "acme/broken", "promptforge/user-input", "promptforge/json"]
+    activation = activate(PluginSession(config, None, False), *ids)
+    tools = [(active.id, [tool.name for tool in active.tools]) for active in activation.active]
+    assert tools == [("promptforge/web", ["fetch", "search"]), ("promptforge/json", [])]
+    assert activation.uninstalled == ["acme/absent"]
+    assert activation.failed == {"acme/broken": f"cannot read {tmp_path / 'none.lua'}: No such file or directory"}
+    assert activation.needs_operator == ["promptforge/user-input"]
+    assert not (tmp_path / "started").exists()
+
+
+def test_the_operators_words_are_trusted():
+    session = PluginSession(Config(), Parrot(), False)
+    activate(session, "promptforge/user-input")
+    assert ask(session, "ask", text="ignored") == {"text": "you said []", "trusted": True}
+    assert ask(session, "question", text="Why?")["text"] == "you said [Why?]"
+
+
+def test_optional_user_input_runs_disconnected():
+    session = PluginSession(Config(), None, False)
+    activate(session, "promptforge/user-input", optional=True)
+    assert ask(session, "ask")["text"] == "User input is unavailable in this host; continue without it."
+
+
+@pytest.mark.parametrize("saved", [b"-- \xc3\xa9\nx = 1\n", b"\xef\xbb\xbf-- \xc3\xa9\r\nx = 1\r\n"])
+def test_a_lua_file_is_a_prelude(plugin, tmp_path, saved):
+    (tmp_path / "a.lua").write_bytes(saved)
+    assert plugin(lua=tmp_path / "a.lua").prelude == "-- é\nx = 1\n"
+
+
+def test_a_lua_file_in_another_encoding_is_refused(plugin, tmp_path):
+    (tmp_path / "a.lua").write_bytes(b"x = '\xe9'")
+    assert "a.lua is not UTF-8" in plugin(lua=tmp_path / "a.lua").failure
+
+
+def test_names_are_mapped_into_the_path_grammar():
+    assert path_names(["getUser", "getuser", "a b/c", "GetUser"]) == ["getuser-3", "getuser", "a_b_c", "getuser-2"]
+
+
+def test_mapped_names_are_distinct_and_do_not_depend_on_order():
+    chance = random.Random(3)
+    for _ in range(300):
+        names = sorted({"".join(chance.choices(["a", "A", "-2", "_", "é"], k=chance.randrange(3))) for _ in range(9)})
+        mapped = dict(zip(names, path_names(names), strict=True))
+        assert len(set(mapped.values())) == len(names)
+        for name, segment in mapped.items():
+            assert re.fullmatch("[a-z0-9._-]+", segment)
+            assert segment == name or not re.fullmatch("[a-z0-9._-]+", name)
+        chance.shuffle(names)
+        assert dict(zip(names, path_names(names), strict=True)) == mapped
+
+
+def test_heavy_libraries_wait_until_they_are_needed():
+    code = "import sys, promptforge.plugins.session, promptforge.web.download, promptforge.extract; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"aiohttp", "mcp", "pydantic", "lxml", "pypdf", "ada_url"} & set(loaded)
