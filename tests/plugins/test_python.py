@@ -103,6 +103,17 @@ def test_descriptions_defaults_and_awkward_names(plugin):
     assert "schema: Field required" in tools.error("find", shema="s").message
 
 
+def test_an_object_that_can_be_called_is_a_tool(plugin):
+    @dataclass
+    class Scale:
+        factor: int
+
+        async def __call__(self, number: int) -> int:
+            return self.factor * number
+
+    assert plugin(functions=[Scale(3)]).text("scale", number=2) == "6"
+
+
 def test_a_partials_fixed_arguments_are_out_of_reach(plugin):
     def read(name: str, root: str, **options) -> str:
         return f"{root}/{name} {options}"

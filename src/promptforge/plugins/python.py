@@ -5,7 +5,7 @@ import inspect
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
@@ -31,7 +31,8 @@ _importing = threading.Lock()
 
 async def python_tools(spec: PluginSpec) -> list[Runnable]:
     if spec.python is None:
-        return _tools(tuple((_name(function), function) for function in spec.functions), spec.trusted)
+        build = _tools if all(isinstance(function, Hashable) for function in spec.functions) else _tools.__wrapped__
+        return build(tuple((_name(function), function) for function in spec.functions), spec.trusted)
     if spec.python not in _files:
         await in_thread(_load, spec.python)
     return _tools(_files[spec.python], spec.trusted)
