@@ -36,6 +36,7 @@ class PromptError(Exception):
         self.detail = detail
         self.hint = hint
         self.cause = cause  # the id of the effect whose failure this is, which a resumed run tries again
+        self.source: str | None = None  # the text of `path`, where it is safe to show a line of it
 
     def __str__(self) -> str:
         return self.message

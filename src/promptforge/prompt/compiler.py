@@ -9,9 +9,9 @@ from lupa.lua55 import LuaRuntime
 _KEEP_FRAME = b"local _keep_frame <close> = nil; "
 
 _COMPILE = b"""
-local source, name = ...
+local source, name, strip = ...
 local chunk, diagnostic = load(source, name, 't')
-if chunk then return true, string.dump(chunk) end
+if chunk then return true, string.dump(chunk, strip) end
 return false, diagnostic
 """
 
@@ -25,8 +25,8 @@ def _compiler() -> Any:
     return LuaRuntime(encoding=None).compile(_COMPILE)
 
 
-def compile_chunk(source: bytes, chunk_name: bytes) -> bytes:
-    compiled, output = _compiler()(source, chunk_name)
+def compile_chunk(source: bytes, chunk_name: bytes, strip: bool = False) -> bytes:
+    compiled, output = _compiler()(source, chunk_name, strip)
     if not compiled:
         raise LuaSyntaxError(output.decode(errors="replace"))
     return bytes(output)

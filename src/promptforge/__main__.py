@@ -1,0 +1,3 @@
+from promptforge.cli import main
+
+main()

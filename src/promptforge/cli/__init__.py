@@ -1,0 +1,65 @@
+"""The command line. Each command is the `command` of the module named after it, imported when used."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from promptforge.cli.show import exit_status, print_error, print_json
+from promptforge.errors import PromptError, interrupted, usage_error
+
+_COMMANDS = {
+    "run": "Run a prompt or a pipeline.",
+    "do": "Run an action from your Vibe Action folders.",
+    "check": "Find faults without running anything.",
+    "new": "Write a starter file.",
+    "models": "List the models and role bindings.",
+    "runs": "List, show and remove recorded runs.",
+    "resume": "Go on with an interrupted or failed run.",
+    "test": "Replay recordings against the current files.",
+    "batch": "Run a file once for each row of a data set.",
+    "worker": "Run the rows of batches that Temporal hands out.",
+    "serve": "Offer prompts and pipelines as MCP tools.",
+}
+_REPORT_ONE_OBJECT = ("run", "resume")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"promptforge.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = args[: args.index("--")] if "--" in args else args
+        ctx.meta["reports_json"] = "--json" in options and options[0] in _REPORT_ONE_OBJECT
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if not ctx.meta["reports_json"]:
+                raise
+            failure = usage_error(error.format_message())
+        except PromptError as error:
+            failure = error
+        except KeyboardInterrupt:
+            failure = interrupted()
+        if ctx.meta["reports_json"]:
+            print_json({"ok": False, "error": failure.to_json(), "logs": [], "warnings": []})
+        else:
+            print_error(failure)
+        sys.exit(exit_status(failure))
+
+
+@click.group("promptforge", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="promptforge-py")
+def main() -> None:
+    """Run prompts that are programs: PromptForge files and Vibe Action pipelines."""

@@ -1,0 +1,60 @@
+"""The operator at the command line, who answers with lines of standard input."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import BinaryIO
+
+import click
+
+from promptforge.effects import EffectError
+from promptforge.text import printable
+from promptforge.threads import in_thread
+
+_YES = ("y", "yes", "true")
+
+
+class LineOperator:
+    def __init__(self, lines: Callable[[], BinaryIO], hush: Callable[[], AbstractContextManager[None]]) -> None:
+        self._open_lines = lines
+        self._hush = hush  # keeps the progress line off the screen
+        self._turn = asyncio.Lock()
+        self._reading: asyncio.Future[bytes] | None = None
+
+    async def ask(self, text: str) -> str:
+        line = await self._answer_to(f"{printable(text)}\n" * bool(text), "> ")
+        if line is None:
+            raise EffectError("the operator's input has ended")
+        return line
+
+    async def confirm(self, tag: str, text: str) -> bool:
+        line = await self._answer_to(printable(f"{tag}: {text}\n"), "Go ahead? [y/N] ")
+        if line is None:
+            raise EffectError("Confirm failed: the operator's input has ended", hint="pass --yes to agree in advance")
+        return line.strip().lower() in _YES
+
+    async def _answer_to(self, question: str, prompt: str) -> str | None:
+        async with self._turn:
+            with self._hush():
+                click.echo(question + prompt * sys.stderr.isatty(), err=True, nl=False)
+                # A read cannot be called off, so the line of a question that was withdrawn goes to the next.
+                self._reading = self._reading or asyncio.ensure_future(in_thread(self._read_line))
+                line, self._reading = await asyncio.shield(self._reading), None
+        return line.decode("utf-8-sig", "replace").removesuffix("\n").removesuffix("\r") if line else None
+
+    def _read_line(self) -> bytes:
+        try:
+            return self._open_lines().readline()
+        except (OSError, AttributeError):  # no terminal, or standard input is closed
+            return b""
+
+
+def standard_input() -> BinaryIO:
+    """Unbuffered, so that no more than a line is taken, and the interpreter can exit during a read."""
+    return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+
+
+def terminal() -> BinaryIO:
+    return open(os.ctermid(), "rb", buffering=0)

@@ -1,0 +1,23 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+model = click.option(
+    "-m", "--model", "models", multiple=True, metavar="[ROLE=]MODEL", help="The model for every role, or for one."
+)
+config = click.option("--config", "config_path", type=PATH, help="The configuration file.")
+concurrency = click.option(
+    "--concurrency", type=click.IntRange(1), metavar="N", help="How many arms, tasks or items run at once."
+)
+max_calls = click.option(
+    "--max-calls", type=click.IntRange(0), metavar="N", help="The most model calls that a run may make."
+)
+yes = click.option("--yes", "assume_yes", is_flag=True, help="Agree in advance to everything that asks first.")
+no_input = click.option("--no-input", is_flag=True, help="Run with no operator: never read an answer.")
+output = click.option("--output", type=PATH, help="Where to write the prompt's declared output.")
+save = click.option("--save", type=PATH, metavar="DIR", help="Write the store's files here, after a failure too.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, whatever happens.")

@@ -1,0 +1,124 @@
+"""Carries out one job at the command line: progress, Ctrl-C, saved files and the report."""
+
+import asyncio
+import signal
+import sys
+import threading
+from collections.abc import Coroutine
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from promptforge.cli.operator import LineOperator, standard_input, terminal
+from promptforge.cli.progress import Progress
+from promptforge.cli.show import exit_status, print_error, print_json, print_result
+from promptforge.effects import Event, Operator
+from promptforge.errors import Finding, PromptError, interrupted, usage_error
+from promptforge.harness.job import Job, Outcome
+from promptforge.harness.runtime import Runtime
+from promptforge.harness.session import Session, run_folder
+from promptforge.prompt.tree import FileDeclaration, Prompt
+from promptforge.settings import Config
+
+T = TypeVar("T")
+
+
+def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C or a request to end cancels `work`, which gets to clean up. What it prints goes to standard error."""
+
+    async def cancellable() -> T:
+        task = asyncio.ensure_future(work)
+        if threading.current_thread() is threading.main_thread() and sys.platform != "win32":
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                    asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await task
+
+    try:
+        with redirect_stdout(sys.stderr):
+            return asyncio.run(cancellable())
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        raise interrupted() from None
+
+
+def operator_for(progress: Progress, no_input: bool, stdin_is_input: bool = False) -> Operator | None:
+    if no_input or (stdin_is_input and not sys.stderr.isatty()):
+        return None
+    return LineOperator(cache(terminal) if stdin_is_input else standard_input, progress.hush)
+
+
+def carry_out(job: Job, config: Config, progress: Progress, warnings: list[Finding] | None = None) -> Outcome:
+    """`job.on_event` defaults to `progress`."""
+    job.on_event = job.on_event or progress.show
+    job.streams_text = progress.is_live
+
+    async def confirm_download(question: str) -> bool:
+        return job.assume_yes or bool(job.operator and await job.operator.confirm("model", question))
+
+    can_ask = job.operator and sys.stdin.isatty() and sys.stderr.isatty()
+    runtime = Runtime(config, confirm_download if can_ask else None)
+    session = Session(runtime, job)
+
+    async def run() -> None:
+        for warning in warnings or ():
+            place = {"line": warning.line, "column": warning.column, "hint": warning.hint}
+            session.show(Event("warning", warning.message, data=place))
+        async with runtime:
+            await session.run()
+
+    try:
+        run_until_signal(run())
+    except PromptError as error:
+        session.outcome.error = error
+    progress.clear()
+    return session.outcome
+
+
+def declared_output(job: Job) -> FileDeclaration | None:
+    tree = job.program.tree
+    return tree.front.output if isinstance(tree, Prompt) else None
+
+
+def check_destinations(job: Job, output: Path | None, save: Path | None) -> None:
+    """Finds what would lose a run's files before any token is spent on them."""
+    if output and not declared_output(job):
+        raise usage_error("--output needs a prompt that declares `output:`", "the result itself is on standard output")
+    if output and output.is_dir():
+        raise usage_error(f"--output takes a file, and {output} is a folder")
+    if save and save.exists() and not save.is_dir():
+        raise usage_error(f"--save takes a folder, and {save} is a file")
+
+
+def save_files(job: Job, outcome: Outcome, progress: Progress, output: Path | None, save: Path | None) -> None:
+    """A failure to save becomes the outcome's error, unless it has one already."""
+    declared = declared_output(job)
+    if not outcome.run or not (save or declared):
+        return
+    from promptforge.harness.files import save_file, save_store
+
+    try:
+        if outcome.output is not None and declared:
+            path = output or run_folder(outcome.run) / Path(declared.path).name
+            save_file(path, outcome.output)
+            if not output:
+                progress.say(f"Output saved in {path}")
+        elif output and declared and not outcome.error:
+            outcome.error = PromptError("Vfs", f"the declared output {declared.path} was not written")
+        if save:
+            save_store(save, outcome.files)
+    except PromptError as error:
+        if outcome.error:
+            print_error(error)
+        outcome.error = outcome.error or error
+
+
+def report(outcome: Outcome, progress: Progress, as_json: bool) -> NoReturn:
+    if as_json:
+        print_json(outcome.to_json())
+    elif outcome.error:
+        print_error(outcome.error)
+    else:
+        print_result(outcome.result or "")
+    progress.summarise(outcome)
+    sys.exit(exit_status(outcome.error))

@@ -1,0 +1,76 @@
+"""Errors, warnings and results, as a terminal or a pipe gets them."""
+
+import sys
+from functools import lru_cache
+from typing import Any
+
+import click
+import orjson
+
+from promptforge.errors import PromptError
+from promptforge.text import printable
+
+_EXCERPT_WIDTH = 120
+_COLOURS = {"error": "red", "warning": "yellow"}
+
+
+def located(
+    path: str | None,
+    source: str | None,
+    severity: str,
+    message: str,
+    line: int | None,
+    column: int | None,
+    detail: str | None = None,
+    hint: str | None = None,
+) -> str:
+    """`file:line:column`, the message, and the source line with a caret. `click.echo` drops its colours in a pipe."""
+    text = _line_of(source, line) if source and line else ""
+    column = column or (len(text) - len(text.lstrip()) + 1 if text else None)
+    place = ":".join(str(part) for part in (path, line, line and column) if part)
+    label = click.style(f"{severity}:", fg=_COLOURS.get(severity), bold=True)
+    lines = [f"{printable(place)}: " * bool(place) + f"{label} {printable(message)}"]
+    if text.strip() and column:
+        lines += _excerpt(text, str(line), column)
+    notes = [(name, note) for name, note in (("detail", detail), ("hint", hint)) if note]
+    return "\n".join(lines + [f"  {name}: {printable(note)}".replace("\n", "\n    ") for name, note in notes])
+
+
+@lru_cache(maxsize=1)
+def _lines_of(source: str) -> list[str]:
+    return source.removeprefix("\ufeff").split("\n")
+
+
+def _line_of(source: str, line: int) -> str:
+    return "".join(_lines_of(source)[line - 1 : line]).rstrip("\r")
+
+
+def _excerpt(text: str, number: str, column: int) -> list[str]:
+    start = max(0, column - 1 - _EXCERPT_WIDTH * 2 // 3)
+    before = printable(text[start : column - 1]).expandtabs(4)
+    shown = printable(text[start : start + _EXCERPT_WIDTH]).expandtabs(4)
+    return [f"  {number} | {shown}", f"  {' ' * len(number)} | {' ' * len(before)}^"]
+
+
+def print_error(error: PromptError) -> None:
+    text = located(error.path, error.source, "error", error.message, error.line, error.column, error.detail, error.hint)
+    click.echo(text, err=True)
+
+
+def exit_status(error: PromptError | None) -> int:
+    return {"Usage": 2, "Cancelled": 130}.get(error.kind, 1) if error else 0
+
+
+def print_json(value: Any) -> None:
+    try:
+        click.echo(orjson.dumps(value))
+    except orjson.JSONEncodeError:  # a file name or a word of the command line that is not UTF-8
+        import json
+
+        click.echo(json.dumps(value))
+
+
+def print_result(text: str) -> None:
+    """A pipe gets the text exactly, with a final line break. A terminal gets nothing that could drive it."""
+    shown = printable(text) if sys.stdout.isatty() else text
+    click.echo(shown.encode(errors="replace"), nl=not shown.endswith("\n"))

@@ -1,0 +1,54 @@
+"""`call` and `list_from_section`, and the checks that every new chain passes."""
+
+import time
+from collections.abc import Callable
+
+import orjson
+
+from promptforge.engine.arguments import derive_arguments
+from promptforge.engine.faults import Fault
+from promptforge.engine.state import Chain, Entry, Parking
+from promptforge.prompt.headings import HeadingError, resolve
+from promptforge.prompt.tree import Section
+
+MAX_DEPTH = 8
+
+
+def resolved(
+    reference: str, origin: Section, line: int | None = None, rule: Callable[[str, Section], Section] = resolve
+) -> Section:
+    try:
+        return rule(reference, origin)
+    except HeadingError as error:
+        raise Fault(error.message, hint=error.hint, line=line) from None
+
+
+def check_depth(chain: Chain, call_name: str) -> None:
+    if chain.depth >= MAX_DEPTH:
+        hint = "a section that returns nothing falls through to its next sibling, which may be its caller"
+        raise Fault(f"{call_name} recursion exceeded cap of {MAX_DEPTH}", hint=hint)
+
+
+def call(entry: Entry, reference: str, input: str | None) -> Parking[str]:
+    run, caller = entry.run, entry.chain
+    check_depth(caller, "call")
+    target = resolved(reference, entry.section)
+    arguments = caller.arguments if input is None else derive_arguments(run.prompt.front, input)
+    chain = Chain(caller.next_child_id(), caller, caller.task, arguments, caller.var, caller.limit, caller.depth + 1)
+    run.running_since = time.monotonic()
+    caller.calling = True
+    try:
+        return (yield from run.walk(run, chain, target))
+    finally:
+        caller.calling = False
+
+
+def list_items(entry: Entry, reference: str) -> bytes:
+    section = resolved(reference, entry.section)
+    if not section.items:
+        hint = "every line of a list section starts with `- `, `* ` or a number, and it has no Lua block"
+        raise Fault(f"section `{section.name}` has no pre-parsed items", hint=hint)
+    return orjson.dumps(section.items)
+
+
+CALLS = (call, list_items)

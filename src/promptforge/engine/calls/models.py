@@ -1,0 +1,206 @@
+"""Choosing a model, `models.infer`, and one round of `models.loop`."""
+
+from functools import partial
+from itertools import count
+from typing import Any, NoReturn
+
+import orjson
+
+from promptforge.chat import CUT_OFF, OVERFLOW, ChatReply, ChatRequest, Message, ToolCall
+from promptforge.effects import Effect, EffectError
+from promptforge.engine.calls.tools import check_alias, check_offered, offers
+from promptforge.engine.conversation import Anchor, Conversation
+from promptforge.engine.faults import Fault
+from promptforge.engine.state import Chain, Entry, Parking, Selection
+from promptforge.errors import did_you_mean
+from promptforge.text import quoted, trim
+
+_OVERFLOW_REASONS = {
+    "precheck": "the request precheck overflowed the model's context window",
+    "provider": "the provider rejected the request as exceeding the model's context window",
+}
+_MAX_DEFAULT_RESERVE = 8192
+
+
+def _selection_of(handle: str) -> Selection:
+    """Lua knows a handle as a role's label, or as the JSON of a selection with options."""
+    return Selection(*orjson.loads(handle)) if handle.startswith("[") else Selection(handle)
+
+
+def _thinking_switch(entry: Entry, label: str) -> bool | None:
+    hard = [word for word in entry.run.prompt.front.models[label].keywords if word in ("thinking", "no-thinking")]
+    return hard[-1] == "thinking" if hard else None
+
+
+def bound_role(entry: Entry, what: str, label: str) -> str:
+    check_alias(label)
+    if label not in entry.run.setup.roles:
+        hint = did_you_mean(label, entry.run.setup.roles) or "declare the role under `models:` in the frontmatter"
+        raise Fault(f"{what} {quoted(label)} is not a bound model role", hint=hint)
+    return label
+
+
+def select_model(entry: Entry, label: str, temperature: float | None, max_tokens: int | None) -> bytes:
+    entry.selection = Selection(label, temperature, max_tokens)
+    return orjson.dumps(tuple(entry.selection))
+
+
+def set_default_model(entry: Entry, label: str) -> str:
+    bound_role(entry, "models.default label", label)
+    if (existing := entry.run.default_role) not in (None, label):
+        raise Fault(f'models.default is already "{existing}": the prompt-wide default cannot change mid-run')
+    entry.run.default_role = label
+    return label
+
+
+def model_fields(entry: Entry, handle: str) -> bytes:
+    label, temperature, max_tokens = _selection_of(handle)
+    role, model = entry.run.prompt.front.models[label], entry.run.setup.roles[label]
+    fields = {
+        "name": label,
+        "label": label,
+        "description": model.description if role.description is None else role.description,
+        "capabilities": role.keywords,
+        "model_id": model.model_id,
+        "context": model.context,
+        "thinking": _thinking_switch(entry, label),
+        "temperature": temperature,
+        "max_tokens": max_tokens,
+    }
+    return orjson.dumps(fields)
+
+
+def new_request(entry: Entry, handle: str | None, messages: list[Message]) -> ChatRequest:
+    default = entry.run.default_role
+    selection = _selection_of(handle) if handle else entry.selection or (default and Selection(default))
+    if not selection:
+        label = next(iter(entry.run.setup.roles), None)
+        hint = f"call models.default('{label}') first" if label else "declare a role: `models: {writer: {}}`"
+        raise Fault(f"model binding required for section {entry.section.name}", "internal", {}, "Binding", hint=hint)
+    request: ChatRequest = {"role": selection.label, "messages": messages}
+    if selection.temperature is not None:
+        request["temperature"] = selection.temperature
+    if selection.max_tokens is not None:
+        request["max_tokens"] = selection.max_tokens
+    if (thinking := _thinking_switch(entry, selection.label)) is not None:
+        request["thinking"] = thinking
+    return request
+
+
+def _accepted(entry: Entry, effect: Effect, answer: ChatReply | EffectError) -> ChatReply:
+    if isinstance(answer, EffectError):
+        raise Fault.of_effect(effect, answer, "internal")
+    entry.chain.task.turns += 1
+    return answer
+
+
+def _final_text(entry: Entry, effect: Effect, reply: ChatReply) -> str:
+    finish = reply["finish_reason"]
+    if not trim(reply["text"]):
+        message = "the model replied with no text and no tool calls"
+        message += ": reasoning content was present but ignored" if reply.get("reasoned") else ""
+        raise Fault(message, "empty_model_reply", {"finish_reason": finish} if finish else {}, cause=effect.id)
+    if finish == "length":
+        if "max_tokens" not in effect.request:
+            hint = "ask for less, or set max_tokens in models.use to accept a reply that is cut short"
+            raise Fault(CUT_OFF, "internal", hint=hint, cause=effect.id)
+        entry.run.warn(f"the reply was cut off at max_tokens = {effect.request['max_tokens']}", entry.line)
+    return reply["text"]
+
+
+def text_round(entry: Entry, request: ChatRequest) -> Parking[tuple[Effect, str]]:
+    effect, answer = yield from entry.run.perform(entry, "chat", request)
+    reply = _accepted(entry, effect, answer)
+    if reply.get("tool_calls"):
+        raise Fault("model inference received tool calls but no tools were advertised", cause=effect.id)
+    return effect, _final_text(entry, effect, reply)
+
+
+def infer(entry: Entry, handle: str | None, prompt: str) -> Parking[str]:
+    _, text = yield from text_round(entry, new_request(entry, handle, [{"role": "user", "content": prompt}]))
+    return text
+
+
+def round_cap(entry: Entry) -> int:
+    return entry.run.prompt.front.max_tool_iterations or entry.run.limits.tool_rounds
+
+
+def add_records(entry: Entry, records: str, continues: bool) -> None:
+    if not (continues and entry.conversation):
+        entry.conversation = Conversation(partial(_opaque_for, entry.chain))
+    entry.conversation.add(orjson.loads(records))
+
+
+def _opaque_for(chain: Chain | None, call_id: str, name: str) -> tuple[Any, Any]:
+    while chain and (call_id, name) not in chain.opaque:
+        chain = chain.parent
+    return chain.opaque[call_id, name] if chain else (None, None)
+
+
+def loop_round(entry: Entry, handle: str | None, answered_calls: bool) -> Parking[tuple[str, str | bytes]]:
+    """`text` and the reply, `calls` and the assistant record, or `overflow` and the reason."""
+    conversation = entry.conversation
+    assert conversation
+    request = new_request(entry, handle, [])
+    if tools := offers(entry):
+        request["tools"] = tools
+    request["messages"] = conversation.compose()
+    if _overflows(entry, conversation, request):
+        return "overflow", "precheck"
+    effect, answer = yield from entry.run.perform(entry, "chat", request)
+    if isinstance(answer, EffectError) and answer.reason == OVERFLOW:
+        entry.failed_effect = effect.id
+        return "overflow", "provider"
+    reply = _accepted(entry, effect, answer)
+    _set_anchor(entry.chain, request, reply)
+    if reply.get("tool_calls"):
+        check_offered(entry, effect, [call["name"] for call in reply["tool_calls"]])
+        return "calls", _assistant_record(entry.chain, reply, conversation.call_ids)
+    if answered_calls and reply["finish_reason"] == "stop" and not trim(reply["text"]):
+        return "text", ""
+    return "text", _final_text(entry, effect, reply)
+
+
+def _overflows(entry: Entry, conversation: Conversation, request: ChatRequest) -> bool:
+    window = entry.run.setup.roles[request["role"]].context
+    if window is None:
+        return False
+    reserve = min(request.get("max_tokens", min(window // 8, _MAX_DEFAULT_RESERVE)), window // 2)
+    return conversation.tokens(entry.chain.anchor) + reserve > window
+
+
+def _set_anchor(chain: Chain, request: ChatRequest, reply: ChatReply) -> None:
+    usage = reply.get("usage", {})
+    if "input_tokens" in usage and (reply.get("tool_calls") or trim(reply["text"])):
+        tokens = usage["input_tokens"] + usage.get("output_tokens", 0) - usage.get("reasoning_tokens", 0)
+        chain.anchor = Anchor(request["messages"], max(tokens, 0))
+
+
+def _assistant_record(chain: Chain, reply: ChatReply, earlier_ids: set[str]) -> bytes:
+    calls: dict[str, ToolCall] = {}
+    spare_ids = (f"call_{number}" for number in count(len(earlier_ids) + 1))
+    for call in reply["tool_calls"]:
+        call_id = call["id"]
+        while not trim(call_id) or call_id in earlier_ids or call_id in calls:
+            call_id = next(spare_ids)
+        calls[call_id] = {"id": call_id, "name": call["name"], "arguments": call["arguments"]}
+        chain.opaque[call_id, call["name"]] = reply.get("opaque"), call.get("opaque")
+    text = reply["text"] if trim(reply["text"]) else ""
+    return orjson.dumps({"role": "assistant", "content": text, "tool_calls": list(calls.values())})
+
+
+def exhaust_context(_: Entry, reason: str) -> NoReturn:
+    if reason not in _OVERFLOW_REASONS:
+        raise Fault(f'unknown overflow reason {quoted(reason)}; expected "precheck" or "provider"')
+    raise Fault(f"context exhausted: {_OVERFLOW_REASONS[reason]}", "context_exhausted", {"reason": reason})
+
+
+def exhaust_rounds(entry: Entry) -> NoReturn:
+    hint = f"the model still called tools after {round_cap(entry)} rounds; `max_tool_iterations` sets that cap"
+    raise Fault("tool-call loop did not converge", "tool_loop_exhausted", hint=hint)
+
+
+CALLS = (
+    *(bound_role, select_model, set_default_model, model_fields, infer),
+    *(round_cap, add_records, loop_round, exhaust_context, exhaust_rounds),
+)

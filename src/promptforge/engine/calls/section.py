@@ -1,0 +1,151 @@
+"""What a section's Lua knows of its surroundings: `sys`, `log`, `var`, `argv` and Plugin globals."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import orjson
+
+from promptforge.effects import Event
+from promptforge.engine.arguments import Arguments
+from promptforge.engine.faults import Fault
+from promptforge.engine.state import Entry
+from promptforge.errors import did_you_mean
+from promptforge.prompt.names import RESERVED
+from promptforge.text import plain_number, quoted
+
+_MAX_LOG_CHARACTERS = 256
+_LINE_BREAK_OR_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def result_text(value: str | float | bool) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return plain_number(value) if isinstance(value, float) else str(value)
+
+
+def sys_fields(entry: Entry) -> dict[str, str | int]:
+    run = entry.run
+    started = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=run.setup.started_ms)
+    fields = {
+        "when": started.replace(tzinfo=None).isoformat(timespec="milliseconds").rstrip("0").removesuffix(".") + "Z",
+        "execution": run.setup.execution,
+        "section_count": len(run.prompt.title.children),
+        "section_name": entry.section.name,
+        "id": entry.id,
+        "taskid": entry.chain.task.id,
+        "index": entry.index,
+        "model": entry.model_id,
+    }
+    return {name: value for name, value in fields.items() if isinstance(value, str | int)}
+
+
+def prelude_fault(plugin_id: str, error: str) -> Fault:
+    advice = "A prelude only defines functions; it must not call tools while loading."
+    return Fault(f"Plugin `{plugin_id}`: its prelude failed to load: {error}. {advice}")
+
+
+def poll(entry: Entry) -> None:
+    entry.run.check_may_go_on()
+
+
+def scalar_text(_: Entry, value: float | bool | None) -> str:
+    return "" if value is None else result_text(value)
+
+
+def float_json(_: Entry, number: float) -> bytes:
+    return orjson.dumps(number)
+
+
+def quoted_text(_: Entry, text: str) -> str:
+    return quoted(text)
+
+
+def position_text(entry: Entry, first_line: str, line: str) -> str | None:
+    block = entry.run.blocks_by_line.get(int(first_line[:9]))
+    return f'[string "{block.label}"]:{block.line + int(line[:9]) - 1}' if block else None
+
+
+def sys_field(entry: Entry, name: str) -> str | int:
+    fields = sys_fields(entry)
+    if name not in fields:
+        raise Fault(f"runtime error: unknown sys field '{name}'", hint=did_you_mean(name, fields))
+    return fields[name]
+
+
+def log(entry: Entry, message: str | None) -> None:
+    most_events = entry.run.limits.log_events
+    if entry.log_events >= most_events:
+        raise Fault("lua log event budget exceeded", run_kind="Quota", run_message="lua log event quota exceeded")
+    entry.log_events += 1
+    if message is None:
+        raise Fault("log message must be a UTF-8 string")
+    if len(message) > _MAX_LOG_CHARACTERS:
+        raise Fault(f"log message must be at most {_MAX_LOG_CHARACTERS} characters")
+    if _LINE_BREAK_OR_CONTROL.search(message):
+        raise Fault("log message must not contain newline or control characters")
+    if entry.log_bytes + len(message.encode()) > most_events * _MAX_LOG_CHARACTERS:
+        uncaught = "lua log byte quota exceeded"
+        raise Fault("lua log cumulative byte budget exceeded", run_kind="Quota", run_message=uncaught)
+    entry.log_bytes += len(message.encode())
+    entry.run.emit(Event("log", message, entry.chain.id))
+
+
+def untrusted(entry: Entry, text: str) -> str:
+    return entry.run.envelope.wrap(text)
+
+
+def var_fields(entry: Entry) -> bytes:
+    return orjson.dumps(list(entry.chain.var))
+
+
+def var_field(entry: Entry, name: str) -> str | None:
+    return entry.chain.var.get(name)
+
+
+def begin_var_snapshot(entry: Entry) -> None:
+    entry.vm.var_snapshot = entry.chain.var = dict(entry.chain.var)
+
+
+def set_var_field(entry: Entry, name: str, value: str | None) -> None:
+    if value:
+        entry.chain.var[name] = value
+    else:
+        entry.chain.var.pop(name, None)
+
+
+def argv_json(entry: Entry) -> str | bytes | None:
+    return entry.chain.arguments.argv
+
+
+def repair_argv(entry: Entry, argv: str | None) -> None:
+    entry.chain.arguments = Arguments(entry.chain.arguments.text, argv or None)
+
+
+def alias_globals(entry: Entry) -> str:
+    run = entry.run
+    return " ".join([f"model {label}" for label in run.setup.roles] + [f"tool {alias}" for alias in run.slots])
+
+
+def fail_prelude(_: Entry, plugin_id: str, error: str) -> None:
+    raise prelude_fault(plugin_id, error)
+
+
+def claim_global(entry: Entry, plugin_id: str, name: str) -> None:
+    front = entry.run.prompt.front
+    if name in entry.prelude_globals:
+        why = f"which Plugin `{entry.prelude_globals[name]}`'s prelude already defines"
+    elif name in front.tools or name in front.models:
+        why = "which the prompt's frontmatter binds as a tool or model alias"
+    elif name in RESERVED:
+        why = f"which is reserved as {RESERVED[name]}"
+    else:
+        entry.prelude_globals[name] = plugin_id
+        return
+    raise Fault(f"Plugin `{plugin_id}`: its prelude defines the global `{name}`, {why}")
+
+
+CALLS = (
+    *(poll, scalar_text, float_json, quoted_text, position_text, sys_field, log, untrusted),
+    *(var_fields, var_field, begin_var_snapshot, set_var_field, argv_json, repair_argv),
+    *(alias_globals, fail_prelude, claim_global),
+)

@@ -1,0 +1,40 @@
+"""The `store` functions: the path's rules, then the claim, then the operation."""
+
+from typing import Any
+
+import orjson
+
+from promptforge.engine.faults import Fault
+from promptforge.engine.state import Entry, Parking
+from promptforge.engine.store import range_fault
+from promptforge.engine.store_paths import Glob, check_path
+
+_RANGED_READS = ("read", "read_numbered")
+
+
+def store_now(entry: Entry, operation: str, path: str, *arguments: Any) -> Any:
+    run = entry.run
+    if operation == "glob":
+        glob = Glob(path)
+        run.claims.glob(entry, glob)
+        return orjson.dumps(run.store.glob(glob))
+    if operation in _RANGED_READS and arguments[0] is None and arguments[1] is not None:
+        raise range_fault(path, "start is required when end is given")
+    check_path(path)
+    claim = run.claims.read if operation in _RANGED_READS or operation == "exists" else run.claims.write
+    claim(entry, path)
+    return getattr(run.store, operation)(path, *arguments)
+
+
+def store_and_park(entry: Entry, operation: str, path: str, *arguments: Any) -> Parking[Any]:
+    turn_for_others = entry.run.scheduler.park_on_store(entry.chain.task)
+    try:
+        result = store_now(entry, operation, path, *arguments)
+    except Fault:
+        yield from turn_for_others
+        raise
+    yield from turn_for_others
+    return result
+
+
+CALLS = (store_now, store_and_park)

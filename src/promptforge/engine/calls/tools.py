@@ -1,0 +1,174 @@
+"""Which tools a section offers the model, and calling one."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from promptforge.chat import ToolOffer
+from promptforge.effects import Effect, EffectError
+from promptforge.engine.arguments import parse_json
+from promptforge.engine.calls.model_tasks import BUILT_INS, built_in_offers
+from promptforge.engine.faults import Fault
+from promptforge.engine.state import Entry, Parking
+from promptforge.errors import did_you_mean
+from promptforge.prompt.names import NAME_GRAMMAR, is_name
+from promptforge.text import quoted
+
+_PARAMETER_TYPES = ("string", "integer", "number", "boolean")
+_FAILED = "tool call failure: "
+
+
+def check_alias(alias: str) -> None:
+    if not is_name(alias):
+        raise Fault(f"invalid alias {quoted(alias)}: expected {NAME_GRAMMAR}")
+
+
+def _listed(names: Iterable[str]) -> str:
+    return "[" + ", ".join(map(quoted, sorted(names))) + "]"
+
+
+def _check_bound(entry: Entry, call: str, alias: str) -> None:
+    check_alias(alias)
+    if alias not in entry.run.slots:
+        hint = did_you_mean(alias, entry.run.slots) or "bind the alias under `tools:` in the frontmatter"
+        raise Fault(f"{call} alias {quoted(alias)} is not a bound tool slot", hint=hint)
+
+
+def _scope(overrides: dict[str, str | None], alias: str, description: str | None) -> None:
+    overrides[alias] = overrides.get(alias) if description is None else description
+
+
+def add_tools(entry: Entry, description: str | None, *aliases: str) -> None:
+    for alias in aliases:
+        _check_bound(entry, "tools.add", alias)
+    for alias in aliases:
+        _scope(entry.added_tools, alias, description)
+
+
+def always_offer(entry: Entry, alias: str, description: str | None) -> None:
+    _check_bound(entry, "tools.always", alias)
+    _scope(entry.run.always_offered, alias, description)
+
+
+def add_local_tool(entry: Entry, alias: str, description: str, specs: str) -> None:
+    check_alias(alias)
+    if alias in entry.run.slots:
+        raise Fault(f"tools.add_local alias {quoted(alias)} duplicates a bound tool slot")
+    if alias in entry.local_tools:
+        raise Fault(f"tools.add_local alias {quoted(alias)} is already registered")
+    properties = {name: _property(name, spec) for name, spec in orjson.loads(specs).items()}
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    entry.local_tools[alias] = {"name": alias, "description": description, "parameters": schema}
+
+
+def _property(name: str, spec: Any) -> dict[str, str]:
+    subject = f"tools.add_local param {quoted(name)}"
+    match spec:
+        case str(kind) | [str(kind)]:
+            described = {"type": kind}
+        case [str(kind), str(description), *_]:
+            described = {"type": kind, "description": description}
+        case _:
+            raise Fault(f"{subject} must be a type string or a {{type, description}} array")
+    if kind not in _PARAMETER_TYPES:
+        expected = 'expected "string", "integer", "number", or "boolean"'
+        raise Fault(f"{subject} has unsupported type {quoted(kind)}: {expected}")
+    return described
+
+
+def tool_fields(entry: Entry, alias: str) -> bytes:
+    tool = entry.run.catalog[entry.run.slots[alias]]
+    fields = {"name": alias, "description": tool.description, "wire_name": tool.name}
+    return orjson.dumps({**fields, "parameters": {}, "untrusted": False})
+
+
+def offers(entry: Entry) -> list[ToolOffer]:
+    scoped = entry.run.always_offered | entry.added_tools
+    offered = [_bound_offer(entry, alias) for alias in scoped] + list(entry.local_tools.values())
+    if entry.offers_tasks:
+        return [offer for offer in offered if offer["name"] not in BUILT_INS] + built_in_offers(entry.task_targets)
+    return offered
+
+
+def _bound_offer(entry: Entry, alias: str) -> ToolOffer:
+    run = entry.run
+    tool = run.catalog[run.slots[alias]]
+    if not isinstance(tool.parameters, dict):
+        raise Fault(f"model-facing schema build failure for tool alias {quoted(alias)}", "internal", {}, "Binding")
+    descriptions = (entry.added_tools.get(alias), run.always_offered.get(alias), tool.description)
+    description = next(text for text in descriptions if text is not None)
+    return {"name": alias, "description": description, "parameters": tool.parameters}
+
+
+def check_offered(entry: Entry, effect: Effect, names: list[str]) -> None:
+    offered = {offer["name"] for offer in effect.request.get("tools", ())}
+    for name in names:
+        if name not in offered:
+            message = f"tool {quoted(name)} is not in this section's scope; in-scope aliases: {_listed(offered)}"
+            if name in entry.run.slots:
+                message += " (alias is a bound tool slot but was not added to this section's scope)"
+            raise Fault(message, "out_of_scope_tool", {"name": name}, cause=effect.id)
+
+
+def route_tool_call(entry: Entry, name: str, by: str) -> str:
+    """Counts the call, and says who runs it: `task`, `local` or `plugin`."""
+    run = entry.run
+    if name in BUILT_INS and by == "model":
+        return "task"
+    counts = _begin_counting(entry)
+    is_known = name in entry.local_tools or name in run.slots or name in run.catalog
+    if name in BUILT_INS or not is_known:
+        return "plugin"  # which refuses it
+    counts[name] = counts.get(name, 0) + 1
+    return "local" if name in entry.local_tools else "plugin"
+
+
+def _begin_counting(entry: Entry) -> dict[str, int]:
+    run = entry.run
+    if entry.call_counts is None:
+        entry.call_counts = {}
+        label = entry.selection.label if entry.selection else run.default_role
+        entry.model_id = label and run.setup.roles[label].model_id
+    for alias in run.always_offered | entry.added_tools:
+        entry.call_counts.setdefault(alias, 0)
+    return entry.call_counts
+
+
+def call_tool(entry: Entry, name: str, arguments: str, by: str) -> Parking[tuple[str | bytes, bool]]:
+    """The result, and whether it is JSON for Lua to decode."""
+    run = entry.run
+    path = run.slots.get(name, name)
+    if name in BUILT_INS or path not in run.catalog:
+        message = f"tool {quoted(name)} is not bound in this run; bound aliases: {_listed(run.slots)}"
+        raise Fault(message, "unbound_tool", {"name": name}, hint=did_you_mean(name, [*run.slots, *entry.local_tools]))
+    tool = run.catalog[path]
+    request = {"path": path, "arguments": orjson.loads(arguments) or {}, "by": by}
+    effect, answer = yield from run.perform(entry, "tool", request, acts=not tool.read_only)
+    if isinstance(answer, EffectError):
+        if by == "model":
+            return run.envelope.wrap(answer.message), False
+        raise Fault.of_effect(effect, answer, "tool", _FAILED)
+    text = answer["text"] if answer["trusted"] else run.envelope.wrap(answer["text"])
+    if by == "model" or not tool.structured:
+        return text, False
+    try:
+        return orjson.dumps(parse_json(text)), True
+    except ValueError:
+        raise Fault(f"{_FAILED}structured tool {quoted(name)} returned invalid JSON", "tool", cause=effect.id) from None
+
+
+def call_count(entry: Entry, alias: str) -> int:
+    counts = entry.call_counts or {}
+    if alias in counts:
+        return counts[alias]
+    message = f"tools.calls: {quoted(alias)} has no seeded count; seeded aliases: {_listed(counts)}"
+    if alias in entry.run.slots:
+        message += " (alias is a bound tool slot but was neither added to this section's scope"
+        message += " nor dispatched by tools.call)"
+    elif counts:
+        message += " - check for typos or add it via tools.add"
+    raise Fault(message)
+
+
+CALLS = (add_tools, always_offer, add_local_tool, tool_fields, route_tool_call, call_tool, call_count)

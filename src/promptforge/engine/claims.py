@@ -1,0 +1,123 @@
+"""Finds store accesses that nothing orders, from the run's structure and never from its timing.
+
+Tasks form a tree, and only an owner spawns or joins. So one clock is enough: an access precedes the
+present moment of a task if joins carry it up to an ancestor of that task, before the spawn that leads
+down from there. An access that a join has carried up counts from then on as its owner's, which keeps
+every set of claims as small as the tree is deep.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import count
+
+from promptforge.engine.state import Entry, Task
+from promptforge.engine.store_paths import Glob, folders_above
+from promptforge.errors import PromptError
+
+
+@dataclass(slots=True)
+class _Access:
+    claim: str  # "read" or "write"
+    path: str
+    task: Task
+    section: str
+    line: int | None
+    time: int
+
+
+_ClaimSet = dict[Task, tuple[int, _Access]]  # the latest access that counts as each task's, and from when
+
+
+class Claims:
+    def __init__(self) -> None:
+        self._clock = count(1)
+        self._unjoined = 0
+        self._reads: dict[str, _ClaimSet] = defaultdict(dict)
+        self._writes: dict[str, _ClaimSet] = defaultdict(dict)
+        self._writes_below: dict[str, _ClaimSet] = defaultdict(dict)
+        self._written_below: dict[str, set[str]] = defaultdict(set)
+        self._globs: dict[str, dict[str, tuple[Glob, _ClaimSet]]] = defaultdict(dict)  # by base, then pattern
+
+    def spawn(self, task: Task) -> None:
+        task.spawned_at = next(self._clock)
+        self._unjoined += 1
+
+    def join(self, task: Task) -> None:
+        task.joined_at = next(self._clock)
+        self._unjoined -= 1
+
+    def read(self, entry: Entry, path: str) -> None:
+        if access := self._access(entry, "read", path):
+            _check(access, self._writes.get(path), self._writes_below.get(path))
+            _add(access, self._reads[path])
+
+    def write(self, entry: Entry, path: str) -> None:
+        if not (access := self._access(entry, "write", path)):
+            return
+        _check(access, self._writes.get(path), self._reads.get(path), self._writes_below.get(path))
+        _add(access, self._writes[path])
+        for folder in ("", *folders_above(path)):
+            globs = self._globs.get(folder, {}).values()
+            _check(access, self._writes.get(folder), self._reads.get(folder))
+            _check(access, *(claims for glob, claims in globs if _covers(glob, path)))
+            self._written_below[folder].add(path)
+            if folder:
+                _add(access, self._writes_below[folder])
+
+    def glob(self, entry: Entry, glob: Glob) -> None:
+        if access := self._access(entry, "read", glob.pattern):
+            _check(access, *(self._writes[path] for path in self._written_below[glob.base] if _covers(glob, path)))
+            _add(access, self._globs[glob.base].setdefault(glob.pattern, (glob, {}))[1])
+
+    def _access(self, entry: Entry, claim: str, path: str) -> _Access | None:
+        if not self._unjoined:  # the main walk is alone: all else came before this, or will come after
+            return None
+        return _Access(claim, path, entry.chain.task, entry.section.name, entry.line, next(self._clock))
+
+
+def _covers(glob: Glob, written: str) -> bool:
+    return glob.matches(written) or (glob.wants_folders and any(map(glob.matches, folders_above(written))))
+
+
+def _add(access: _Access, claims: _ClaimSet) -> None:
+    claims[access.task] = access.time, access
+
+
+def _check(access: _Access, *claim_sets: _ClaimSet | None) -> None:
+    for claims in claim_sets:
+        if claims:
+            _carry_up(claims)
+            for holder, (time, earlier) in claims.items():
+                if not _precedes(holder, time, access.task):
+                    raise _conflict(access, earlier)
+
+
+def _carry_up(claims: _ClaimSet) -> None:
+    for joined in [task for task in claims if task.joined_at]:
+        holder, (time, access) = joined, claims.pop(joined)
+        while holder.joined_at and holder.owner:
+            time = holder.joined_at
+            holder = holder.owner.task
+        if holder not in claims or claims[holder][0] < time:
+            claims[holder] = time, access
+
+
+def _precedes(holder: Task, time: int, task: Task) -> bool:
+    if holder is task:
+        return True
+    while task.owner:
+        if task.owner.task is holder:
+            return time < task.spawned_at
+        task = task.owner.task
+    return False
+
+
+def _conflict(later: _Access, earlier: _Access) -> PromptError:
+    return PromptError(
+        "Determinism",
+        f"store determinism violation: {later.claim} on {later.path} by task {later.task.id} "
+        f"conflicts with a {earlier.claim} claim by task {earlier.task.id}",
+        line=later.line,
+        detail=f"section `{later.section}` uses {later.path}, and section `{earlier.section}` uses {earlier.path}",
+        hint="give each arm or task a path of its own, or wait on the task before using what it wrote",
+    )

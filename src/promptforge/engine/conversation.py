@@ -1,0 +1,130 @@
+"""Composes checked records into the messages of a request, a few more each round."""
+
+from collections.abc import Callable
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import orjson
+
+from promptforge.chat import Message, Part, ToolCall
+from promptforge.engine.message_shapes import checked_records, record_fault
+from promptforge.text import quoted
+
+BYTES_PER_TOKEN = 4
+_TOKENS_PER_MESSAGE = 4
+_CALL_FRAME_BYTES = len('{"id":,"type":"function","function":{"name":,"arguments":}}')
+
+# Finds, by a call's id and name, what the provider wants back with the call's message and with the call.
+OpaqueLookup = Callable[[str, str], tuple[Any, Any]]
+
+
+class Anchor(NamedTuple):
+    """What the provider counted for a round, which beats any estimate of the same messages."""
+
+    sent: list[Message]
+    tokens: int
+
+
+class Conversation:
+    """A message is never changed once it is in `messages`, because earlier requests share it."""
+
+    def __init__(self, opaque_for: OpaqueLookup) -> None:
+        self.messages: list[Message] = []
+        self.call_ids: set[str] = set()
+        self._opaque_for = opaque_for
+        self._bytes = 0
+        self._records: list[Message] = []
+        self._composed = 0
+        self._unanswered: dict[str, int] = {}  # call id -> the number of its record
+
+    def add(self, records: Any) -> None:
+        self._records += checked_records(records, len(self._records) + 1)
+
+    def compose(self) -> list[Message]:
+        self._check_leading_block()
+        for record in self._records[self._composed :]:
+            self._composed += 1
+            self._check_place(record, self._composed)
+            self._fold(self._with_opaque(record))
+        self._check_all_answered()
+        return list(self.messages)
+
+    def tokens(self, anchor: Anchor | None) -> int:
+        """An estimate for the composed messages."""
+        if anchor and self.messages[: len(anchor.sent)] == anchor.sent:
+            since = self.messages[len(anchor.sent) :]
+            if since and since[0]["role"] == "assistant":
+                return anchor.tokens + _estimate(sum(map(_weight, since[1:])), len(since) - 1)
+        return _estimate(self._bytes, len(self.messages))
+
+    def _check_leading_block(self) -> None:
+        leading = list(takewhile(lambda record: record["role"] == "system", self._records))
+        for number, record in enumerate(leading if len(leading) > 1 else [], 1):
+            if not isinstance(record["content"], str):
+                problem = "is a system message with content parts; only plain text system messages can be composed"
+                raise record_fault(number, problem)
+
+    def _check_place(self, record: Message, number: int) -> None:
+        role = record["role"]
+        if "tool_calls" in record and role != "assistant":
+            raise record_fault(number, "sets tool_calls but is not an assistant message")
+        if "tool_call_id" in record and role != "tool":
+            raise record_fault(number, "sets a tool_call_id but is not a tool message")
+        if role == "system" and self.messages and self.messages[-1]["role"] != "system":
+            raise record_fault(number, "is a system message outside the leading system block")
+        if role != "tool":
+            self._check_all_answered()
+        elif not self._unanswered.pop(record["tool_call_id"], None):
+            problem = f"no pending assistant tool call with id {quoted(record['tool_call_id'])}"
+            raise record_fault(number, f"is an orphan tool record: {problem}")
+        for call in record.get("tool_calls", ()):
+            if call["id"] in self.call_ids:
+                raise record_fault(number, f"tool call id {quoted(call['id'])} duplicates an earlier tool call")
+            self.call_ids.add(call["id"])
+            self._unanswered[call["id"]] = number
+
+    def _check_all_answered(self) -> None:
+        for call_id, number in self._unanswered.items():
+            raise record_fault(number, f"tool call {quoted(call_id)} has no tool result")
+
+    def _with_opaque(self, record: Message) -> Message:
+        for call in record.get("tool_calls", ()):
+            for holder, opaque in zip((record, call), self._opaque_for(call["id"], call["name"]), strict=True):
+                if opaque is not None:
+                    holder["opaque"] = opaque
+        return record
+
+    def _fold(self, record: Message) -> None:
+        if self.messages and self.messages[-1]["role"] == record["role"] != "tool":
+            previous = self.messages.pop()
+            self._bytes -= _weight(previous)
+            separator = "" if record["role"] == "assistant" else "\n\n"
+            record = {**record, "content": _joined(previous["content"], separator, record["content"])}
+        self.messages.append(record)
+        self._bytes += _weight(record)
+
+
+def _joined(left: str | list[Part], separator: str, right: str | list[Part]) -> str | list[Part]:
+    if isinstance(left, str) and isinstance(right, str):
+        return left + separator + right if left and right else left or right
+    return [*_parts(left), *_parts(separator), *_parts(right)]
+
+
+def _parts(content: str | list[Part]) -> list[Part]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    return content
+
+
+def _estimate(size: int, count: int) -> int:
+    return size // BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE * count
+
+
+def _weight(message: Message) -> int:
+    text = sum(len(part.get("text", "").encode()) for part in _parts(message["content"]))
+    return text + sum(map(_call_weight, message.get("tool_calls", ())))
+
+
+def _call_weight(call: ToolCall) -> int:
+    strings = (call["id"], call["name"], orjson.dumps(call["arguments"]).decode())
+    return _CALL_FRAME_BYTES + sum(len(orjson.dumps(string)) for string in strings)

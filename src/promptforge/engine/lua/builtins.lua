@@ -1,0 +1,83 @@
+-- The globals of the Plugins that ship with the runtime, by Plugin id.
+
+local engine = ...
+local host, check, data, decode = engine.host, engine.check, engine.data, engine.decode
+
+local input, json, text, files = {}, {}, {}, {}
+
+function input.connected()
+  return host.ask("has_operator")
+end
+
+function input.ask(...)
+  if select("#", ...) > 0 then error("input.ask takes no arguments", 2) end
+  return engine.tools.library.call("promptforge/user-input/ask"), input.connected()
+end
+
+function json.decode(source)
+  return decode(host.ask("compact_json", check.text("text", source)))
+end
+
+function json.encode(value)
+  return data.encode_argument("value", value)
+end
+
+function json.infer(...)
+  local count, handle, prompt, schema = select("#", ...), ...
+  if count > 3 then host.fail("json.infer takes (handle?, prompt, schema)") end
+  if count < 3 and type(handle) ~= "userdata" then handle, prompt, schema = nil, handle, prompt end
+  check.text("prompt", prompt)
+  check.that(type(schema) == "table" or type(schema) == "string", "schema must be a table or JSON text", schema)
+  schema = type(schema) == "table" and data.encode_argument("schema", schema) or check.text("schema", schema)
+  return decode(host.wait("infer_json", engine.handles.model_argument("json.infer", handle), prompt, schema))
+end
+
+function text.len(s)
+  return (utf8.len(check.text("text", s)))
+end
+
+for _, name in ipairs({ "upper", "lower", "trim", "tokens" }) do
+  text[name] = function(s) return host.ask("text_" .. name, check.text("text", s)) end
+end
+
+function text.sub(s, first, last)
+  return host.ask("text_sub", check.text("text", s), check.optional_integer("start", first), check.optional_integer("end", last))
+end
+
+function text.split(s, separator)
+  return decode(host.ask("text_split", check.text("text", s), check.optional_text("separator", separator)))
+end
+
+function text.lines(s)
+  return decode(host.ask("text_lines", check.text("text", s)))
+end
+
+-- Python gives only the lengths: the text need not cross again, nor be in the heap three times.
+function text.chunks(s, tokens)
+  check.text("text", s)
+  check.that((check.whole(tokens) or 0) >= 1, "tokens must be a positive whole number", tokens)
+  local pieces, at = decode(host.ask("text_chunk_lengths", s, check.whole(tokens))), 1
+  for index, length in ipairs(pieces) do
+    pieces[index], at = string.sub(s, at, at + length - 1), at + length
+  end
+  return pieces
+end
+
+function files.list()
+  return decode(host.ask("passed_files"))
+end
+
+function files.text(name)
+  return host.wait("read_passed_file", check.text("name", name), "text")
+end
+
+function files.image(name)
+  return { type = "image_url", image_url = { url = host.wait("read_passed_file", check.text("name", name), "image") } }
+end
+
+return {
+  ["promptforge/user-input"] = { input = input },
+  ["promptforge/json"] = { json = json },
+  ["promptforge/text"] = { text = text },
+  ["promptforge/files"] = { files = files },
+}

@@ -1,0 +1,48 @@
+-- Builds the globals of one section entry. Nothing that is not listed here can be reached.
+
+local engine = ...
+local basics, guard, order, stdlib, var = engine.basics, engine.guard, engine.order, engine.stdlib, engine.var
+
+-- Gives a function that makes a new table with the same fields. It is written out as a table
+-- constructor because every entry calls a dozen of these, and a copying loop is three times slower.
+local function copier(original, replacements)
+  local names, values, fields = {}, {}, {}
+  for name, value in next, original do
+    names[#names + 1], fields[#fields + 1] = "_" .. name, name .. " = _" .. name
+    values[#values + 1] = replacements and replacements[name] or value
+  end
+  local source = "local " .. table.concat(names, ",") .. " = ... return function() return {" .. table.concat(fields, ",") .. "} end"
+  return assert(load(source, "=sandbox", "t"))(table.unpack(values))
+end
+
+local LIBRARIES = {
+  string = copier(string, { format = stdlib.format }),
+  table = copier(table, { concat = stdlib.concat, sort = stdlib.sort, insert = var.insert, remove = var.remove }),
+  math = copier(math, { randomseed = stdlib.randomseed }),
+  store = copier(engine.store),
+  models = copier(engine.models),
+  tools = copier(engine.tools.library),
+  tasks = copier(engine.tasks),
+  messages = copier(engine.loop.messages),
+  compactors = copier(engine.loop.compactors),
+}
+
+local GLOBALS = {
+  _VERSION = _VERSION, assert = assert, error = error, ipairs = ipairs, select = select, tonumber = tonumber, type = type,
+  pcall = stdlib.pcall, xpcall = stdlib.xpcall, tostring = stdlib.tostring, pairs = order.pairs, next = order.next,
+  getmetatable = guard.getmetatable, setmetatable = guard.setmetatable,
+  sys = basics.sys, log = basics.log, untrusted = basics.untrusted, jump = basics.jump, call = basics.call,
+  list_from_section = basics.list_from_section, fanout = engine.fanout, var = var.view,
+  _G = true, args = true,
+}
+for name in next, LIBRARIES do GLOBALS[name] = true end
+
+local new_globals, new_string_metatable = copier(GLOBALS), copier(getmetatable(""))
+
+return function()
+  local env, string_metatable = new_globals(), new_string_metatable()
+  for name, new_library in next, LIBRARIES do env[name] = new_library() end
+  env._G, env.args, string_metatable.__index = env, engine.arguments.text, env.string
+  debug.setmetatable("", string_metatable)
+  return setmetatable(env, guard.metatable)
+end

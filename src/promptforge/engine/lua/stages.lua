@@ -1,0 +1,41 @@
+-- The stages of a section entry, each of which Python runs as a coroutine.
+
+local engine = ...
+local host, entry, var, arguments = engine.host, engine.entry, engine.var, engine.arguments
+
+local stages = { prelude = engine.preludes }
+
+local function run(bytecode)
+  local chunk, problem = load(bytecode, "=block", "b", entry.env)
+  if not chunk then error(problem, 0) end
+  return engine.tools.scalar((chunk()))
+end
+
+function stages.seed(item)
+  if item then rawset(entry.env, "item", engine.decode(item)) end
+  if entry.in_h1 then rawset(entry.env, "argv", arguments.fresh_argv()) end
+end
+
+function stages.library(bytecode)
+  run(bytecode)
+end
+
+local function finish_loading()
+  local aliases = host.ask("alias_globals")
+  for kind, name in string.gmatch(aliases, "(%S+) (%S+)") do rawset(entry.env, name, engine.handles.get(kind, name)) end
+  entry.loading = false
+end
+
+function stages.block(bytecode)
+  if entry.loading then finish_loading() end
+  entry.prose = nil
+  return run(bytecode)
+end
+
+function stages.leave(repair_argv, traced)
+  var.read_back()
+  if traced then var.snapshot() else var.check_shapes() end
+  if repair_argv then arguments.repair(rawget(entry.env, "argv")) end
+end
+
+return stages

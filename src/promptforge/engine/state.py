@@ -1,0 +1,133 @@
+"""The things a running prompt is made of: tasks, their chains, and each chain's section entry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+from promptforge.chat import ToolOffer
+from promptforge.engine.arguments import Arguments
+from promptforge.engine.conversation import Anchor, Conversation
+from promptforge.engine.faults import Fault
+from promptforge.engine.vm import Vm
+from promptforge.prompt.tree import LuaBlock, Section
+
+if TYPE_CHECKING:
+    from promptforge.engine.run import Run
+
+T = TypeVar("T")
+
+# Engine code that may park its task is a generator. Whoever wakes the task sends it a value.
+Parking = Generator[None, Any, T]
+
+Var = dict[str, str]  # a snapshot of `var`: JSON text for each field; shared, so never changed
+
+
+class Selection(NamedTuple):
+    label: str
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    """What the scheduler runs: the main walk, a spawned task or a fanout arm, with the chains it calls."""
+
+    id: str
+    target: Section
+    owner: Chain | None  # None for the main walk
+    arguments: Arguments
+    var: Var
+    limit: int
+    origin: Literal["author", "model"] = "author"
+    item: str | None = None  # JSON
+    index: int | None = None
+
+    state: Literal["running", "done", "cancelled", "abandoned"] = "running"
+    blocked: str | None = "queued"
+    fiber: Parking[str] | None = None  # None until it is admitted, and after its end
+    chain: Chain | None = None
+    holds_slot: bool = False
+    on_end: Callable[[Task], None] | None = None  # set while its owner waits on it
+
+    result: str | None = None
+    fault: Fault | None = None
+    delivered: bool = False
+    turns: int = 0
+    note: str | None = None
+
+    # Ticks of the store's clock.
+    spawned_at: int = 0
+    joined_at: int | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.state == "running"
+
+    @property
+    def depth(self) -> int:
+        return self.owner.depth + 1 if self.owner else 0
+
+
+@dataclass(slots=True, eq=False)
+class Chain:
+    """One walk over sibling sections."""
+
+    id: str
+    parent: Chain | None  # its caller, or its task's owner
+    task: Task
+    arguments: Arguments
+    var: Var
+    limit: int
+    depth: int
+    section: Section | None = None
+    calling: bool = False
+
+    entries: int = 0
+    children: int = 0
+    effects: int = 0
+
+    slots_in_use: int = 0
+    held_back: list[Any] = field(default_factory=list)  # see Admission
+    live_tasks: dict[str, Task] = field(default_factory=dict)
+    unjoined_tasks: dict[str, Task] = field(default_factory=dict)
+    notices: list[tuple[Task, str]] = field(default_factory=list)
+
+    anchor: Anchor | None = None
+    opaque: dict[tuple[str, str], tuple[Any, Any]] = field(default_factory=dict)  # see Conversation
+
+    def next_child_id(self) -> str:
+        self.children += 1
+        return f"{self.id}.{self.children - 1}"
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One visit to a section. Every call from Lua is served with it in hand."""
+
+    run: Run
+    chain: Chain
+    vm: Vm
+    section: Section
+    id: str
+    item: str | None = None
+    index: int | None = None
+
+    block: LuaBlock | None = None
+    line: int | None = None  # of the latest suspending call
+    failed_effect: str | None = None  # the effect behind that call's failure, if it failed
+    log_events: int = 0
+    log_bytes: int = 0
+    prelude_globals: dict[str, str] = field(default_factory=dict)  # name -> Plugin id
+    members: list[str] = field(default_factory=list)  # of the fan-out about to start
+
+    selection: Selection | None = None
+    conversation: Conversation | None = None
+    model_id: str | None = None  # `sys.model`
+
+    added_tools: dict[str, str | None] = field(default_factory=dict)  # alias -> description override
+    local_tools: dict[str, ToolOffer] = field(default_factory=dict)
+    call_counts: dict[str, int] | None = None
+    offers_tasks: bool = False
+    task_targets: list[str] | None = None  # None: any

@@ -1,0 +1,171 @@
+"""A Lua state with the support code loaded, and the boundary that only plain values cross."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lupa.lua55 import LuaMemoryError, LuaRuntime
+
+from promptforge.engine.faults import Fault, out_of_memory
+from promptforge.prompt.compiler import compile_chunk
+
+# In dependency order. Each file gets the table of those before it, and adds what it returns.
+_SUPPORT = (
+    "entry marks decode host check data order var frozen stdlib arguments prose guard handles basics "
+    "store tools loop models tasks fanout builtins preludes sandbox stages driver"
+)
+_LOAD_SUPPORT = b"""
+local engine, modules = { call_python = ... }, { select(2, ...) }
+for index = 1, #modules, 2 do engine[modules[index]] = assert(load(modules[index + 1], "=?", "b"))(engine) end
+return engine.driver()
+"""
+
+_ROOM_FOR_THE_CALL = 8192
+_OUT_OF_MEMORY = (None,)
+_HALT = (0,)
+
+Scalar = str | bytes | int | float | bool | None
+Reply = tuple[Scalar, ...]  # as `settle` in host.lua reads it
+
+
+@cache
+def _support_modules() -> list[bytes]:
+    folder = Path(__file__).with_name("lua")
+    modules = []
+    for name in _SUPPORT.split():
+        # Stripped of its line numbers, the support code is never blamed for an author's error.
+        modules += [name.encode(), compile_chunk((folder / f"{name}.lua").read_bytes(), name.encode(), strip=True)]
+    return modules
+
+
+def success(result: Any) -> Reply:
+    return (True, *result) if type(result) is tuple else (True, result)
+
+
+def failure(fault: Fault) -> Reply:
+    return (False, *fault.to_lua())
+
+
+def _decoded(values: Sequence[Any]) -> list[Any]:
+    return [value.decode(errors="replace") if type(value) is bytes else value for value in values]
+
+
+class Vm:
+    """Serves one chain at a time. Each section entry gets new globals, which is all an author can see."""
+
+    def __init__(self) -> None:
+        self.serve: Callable[..., Any] | None = None  # answers `host.ask`
+        self.var_snapshot: object = None  # the one that the Lua side's `var` is based on
+        self.broken = False
+        self._fatal: BaseException | None = None
+        self._heap_bytes = 0
+        self._lua = LuaRuntime(
+            encoding=None,
+            register_eval=False,
+            register_builtins=False,
+            unpack_returned_tuples=True,
+            max_memory=0,
+            string_hash_seed=0,
+        )
+        self._begin_chain, self._enter, self._start, self._resume = self._lua.execute(
+            _LOAD_SUPPORT, self._answer, *_support_modules()
+        )
+
+    def begin_chain(self, args: str, var_snapshot: object) -> None:
+        self._limit_heap(0)
+        self._begin_chain(args.encode(), var_snapshot is self.var_snapshot)
+        self.var_snapshot = var_snapshot
+
+    def enter(self, heap_bytes: int, in_h1: bool, seeds: tuple[int, int]) -> None:
+        self._limit_heap(0)
+        self._enter(in_h1, *seeds)
+        self._limit_heap(heap_bytes)
+        if self.used_bytes > heap_bytes and not self._has_room(0):
+            raise out_of_memory()
+
+    def start(self, stage: str, *arguments: Scalar) -> list[Any]:
+        """Runs a function of stages.lua until it ends or suspends. driver.lua lists the outcomes."""
+        encoded = self._encoded((stage, *arguments))
+        if encoded is _OUT_OF_MEMORY:
+            raise out_of_memory()
+        return self._run(self._start, encoded)
+
+    def resume(self, reply: Reply) -> list[Any]:
+        return self._run(self._resume, self._encoded(reply))
+
+    def grow_heap(self, extra_bytes: int) -> None:
+        self._limit_heap(self._heap_bytes + extra_bytes)
+
+    @property
+    def used_bytes(self) -> int:
+        return int(self._lua.get_memory_used())
+
+    def _limit_heap(self, heap_bytes: int) -> None:
+        self._heap_bytes = heap_bytes
+        self._lua.set_max_memory(heap_bytes)
+
+    def _run(self, function: Any, arguments: Reply) -> list[Any]:
+        try:
+            ok, *outcome = function(*arguments)
+        except LuaMemoryError:
+            ok = False
+        if self._fatal:
+            self.broken = True
+            raise self._fatal
+        if not ok:
+            raise out_of_memory()
+        return _decoded(outcome)
+
+    def _answer(self, *call: Any) -> Reply:
+        # An exception that escaped here would reach Lua as a Python object.
+        try:
+            assert self.serve
+            return self._encoded(success(self.serve(*_decoded(call))))
+        except Fault as fault:
+            return self._encoded(failure(fault))
+        except BaseException as error:
+            self._fatal = error
+            return _HALT
+
+    def _encoded(self, values: Reply) -> Reply:
+        """The values as Lua takes them. A string that does not fit would abort the whole process."""
+        encoded = tuple([value.encode(errors="replace") if type(value) is str else value for value in values])
+        size = sum([len(value) + 1 for value in encoded if type(value) is bytes])
+        return encoded if not size or self._has_room(size) else _OUT_OF_MEMORY
+
+    def _has_room(self, size: int) -> bool:
+        most = self._heap_bytes - size - _ROOM_FOR_THE_CALL
+        if self.used_bytes > most:
+            self._lua.gccollect()
+            return self.used_bytes <= most
+        return True
+
+
+class VmPool:
+    """The idle VMs of one run. Making one costs as much as twenty section entries."""
+
+    _spares: list[Vm] = []  # noqa: RUF012 - left by finished runs, for any later run of this process
+    _MAX_SPARES = 32
+    _MAX_SPARE_BYTES = 2 * 1024 * 1024
+
+    def __init__(self) -> None:
+        self._idle: list[Vm] = []
+
+    def take(self) -> Vm:
+        try:
+            return (self._idle or self._spares).pop()
+        except IndexError:
+            return Vm()
+
+    def give_back(self, vm: Vm) -> None:
+        vm.serve = None
+        if not vm.broken:
+            self._idle.append(vm)
+
+    def close(self) -> None:
+        for vm in self._idle:
+            vm.var_snapshot = None
+            if len(self._spares) < self._MAX_SPARES and vm.used_bytes < self._MAX_SPARE_BYTES:
+                self._spares.append(vm)
+        self._idle.clear()

@@ -1,0 +1,154 @@
+"""A chain's walk: from section to section, and through each section's blocks."""
+
+from collections.abc import Generator
+from functools import partial
+from hashlib import blake2b
+from struct import unpack
+from typing import Any, NamedTuple
+
+import orjson
+
+from promptforge.effects import Event
+from promptforge.engine.calls import serve
+from promptforge.engine.calls.control import resolved
+from promptforge.engine.calls.section import result_text
+from promptforge.engine.faults import Fault, uncaught
+from promptforge.engine.run import Run
+from promptforge.engine.state import Chain, Entry, Parking
+from promptforge.engine.vm import Reply, Scalar, Vm, failure, success
+from promptforge.prompt.headings import next_sibling
+from promptforge.prompt.tree import LuaBlock, Section
+
+
+class Jump(NamedTuple):
+    target: str
+    line: int | None
+
+
+Ending = str | Jump | None  # of a block or a section: a result, a jump, or neither
+
+
+def walk(run: Run, chain: Chain, start: Section) -> Parking[str]:
+    """The chain's result. Raises `Fault` if it fails."""
+    vm = run.vms.take()
+    try:
+        vm.begin_chain(chain.arguments.text, chain.var)
+        result = yield from _sections(run, chain, vm, start)
+        _refuse_live_tasks(chain)
+    finally:
+        run.vms.give_back(vm)
+        run.end_chain(chain)
+    return result if result is not None else "" if chain.parent else "done"
+
+
+def _sections(run: Run, chain: Chain, vm: Vm, start: Section) -> Parking[str | None]:
+    section: Section | None = start
+    if start.level == 1 and not (start.blocks or start.trailing):
+        chain.entries += 1  # the H1 pass keeps its id even when there is none
+        section = _fall_through(start, start)
+    while section:
+        ending = yield from _visit(_new_entry(run, chain, vm, section))
+        if isinstance(ending, str):
+            return ending
+        section = resolved(ending.target, section, ending.line) if ending else _fall_through(section, start)
+    return None
+
+
+def _fall_through(section: Section, start: Section) -> Section | None:
+    if section.level == 1:
+        return next(iter(section.children), None)
+    while not next_sibling(section) and section.parent and section.level > start.level:
+        section = section.parent
+    return next_sibling(section)
+
+
+def _refuse_live_tasks(chain: Chain) -> None:
+    if ids := ", ".join([task.id for task in chain.live_tasks.values() if task.origin == "author"]):
+        advice = "wait on or cancel every task a chain spawns before it ends"
+        message = f"chain ended with author tasks still live: {ids}; {advice}"
+        raise Fault(message, "tasks_live", {"tasks": ids}, line=chain.section.line if chain.section else None)
+
+
+def _new_entry(run: Run, chain: Chain, vm: Vm, section: Section) -> Entry:
+    entry = Entry(run, chain, vm, section, f"{chain.id}.{chain.entries}")
+    if chain.entries == 0 and chain is chain.task.chain:
+        entry.item, entry.index = chain.task.item, chain.task.index
+    chain.section = section
+    chain.entries += 1
+    return entry
+
+
+def _visit(entry: Entry) -> Parking[Ending]:
+    run, section = entry.run, entry.section
+    run.check_may_go_on()
+    run.emit(Event("enter", section.name, entry.chain.id, {"id": entry.id}))
+    try:
+        yield from _set_up(entry)
+        ending = yield from _blocks(entry)
+        yield from _stage(entry, None, "leave", section.level == 1 and not isinstance(ending, str), run.traced)
+    except Fault as fault:
+        fault.line = fault.line or section.line
+        raise
+    report: dict[str, Any] = {"id": entry.id}
+    if run.traced:
+        report["var"] = {name: orjson.loads(value) for name, value in sorted(entry.chain.var.items())}
+    run.emit(Event("leave", section.name, entry.chain.id, report))
+    return ending
+
+
+def _set_up(entry: Entry) -> Parking[None]:
+    run, in_h1 = entry.run, entry.section.level == 1
+    entry.vm.serve = partial(serve, entry)
+    random_seeds = unpack("<qq", blake2b(f"{run.setup.seed} {entry.id}".encode(), digest_size=16).digest())
+    entry.vm.enter(run.limits.lua_heap_bytes, in_h1, random_seeds)
+    if in_h1 or entry.item is not None:
+        yield from _stage(entry, None, "seed", entry.item)
+    for plugin_id, bytecode in run.preludes.items():
+        yield from _stage(entry, None, "prelude", plugin_id, bytecode)
+    if library := run.prompt.shared:
+        ending = yield from _stage(entry, library, "library", library.bytecode)
+        if isinstance(ending, Jump):
+            raise Fault("jump is not available during shared library load", line=ending.line)
+
+
+def _blocks(entry: Entry) -> Parking[Ending]:
+    for block in entry.section.blocks:
+        try:
+            ending = yield from _stage(entry, block, "block", block.bytecode)
+        except Fault as fault:
+            raise fault.through_h1_gate() if entry.section.level == 1 else fault from None
+        if ending is not None:
+            return ending
+    return None
+
+
+def _stage(entry: Entry, block: LuaBlock | None, stage: str, *arguments: Scalar) -> Parking[Ending]:
+    """Runs one function of stages.lua to its end, serving the calls that it suspends in."""
+    entry.block = block
+    if block:
+        entry.run.blocks_by_line[block.line] = block
+        entry.run.running_line = block.line
+    what, *values = entry.vm.start(stage, *arguments)
+    while what not in ("value", "jump", "failure"):
+        entry.line, *values = values
+        reply = yield from _serve_suspended(entry, what, values)
+        entry.run.running_line = entry.line
+        what, *values = entry.vm.resume(reply)
+    if what == "failure":
+        fault = uncaught(block, entry.run.blocks_by_line, *values)
+        fault.cause = fault.cause or entry.failed_effect
+        raise fault
+    if what == "jump":
+        return Jump(*values)
+    return None if values[0] is None else result_text(values[0])
+
+
+def _serve_suspended(entry: Entry, call: str, arguments: list[Any]) -> Parking[Reply]:
+    entry.failed_effect = None
+    try:
+        result = serve(entry, call, *arguments)
+        return success((yield from result) if isinstance(result, Generator) else result)
+    except Fault as fault:
+        entry.failed_effect = fault.cause
+        fault.worded, fault.line = True, fault.line or entry.line
+        return failure(fault)

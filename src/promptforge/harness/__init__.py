@@ -1,0 +1,1 @@
+"""Runs a core: performs its effects, and keeps the record."""
