@@ -18,6 +18,7 @@ max_calls = click.option(
 )
 yes = click.option("--yes", "assume_yes", is_flag=True, help="Agree in advance to everything that asks first.")
 no_input = click.option("--no-input", is_flag=True, help="Run with no operator: never read an answer.")
+no_record = click.option("--no-record", is_flag=True, help="Keep no record of the run, so it cannot be resumed.")
 output = click.option("--output", type=PATH, help="Where to write the prompt's declared output.")
 save = click.option("--save", type=PATH, metavar="DIR", help="Write the store's files here, after a failure too.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, whatever happens.")

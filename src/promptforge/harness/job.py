@@ -23,6 +23,7 @@ class Job:
     assume_yes: bool = False
     on_event: Emit | None = None  # called on the event loop
     streams_text: bool = False  # whether `on_event` wants `text` events
+    record: bool = True  # keep the run in the user's records
 
     # From a Vibe Action configuration.
     routes: dict[str, list[ModelSpec]] | None = None  # the nodes for each size, in place of role binding
