@@ -70,6 +70,7 @@ class Outline:
 
     def _read(self) -> None:
         markdown = _FENCE_UNDER_TAG.sub(_FENCE_BELOW_BLANK, self.text.data).decode()
+        markdown = markdown.replace("\r", "\n")  # both end a line, but a run of lone CRs costs pyromark quadratic time
         events: Any = pyromark.events_with_range(markdown)
         for event, span in events:
             if event == "Rule":

@@ -1,0 +1,57 @@
+"""`promptforge check`: finds faults without running."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from promptforge.check.files import Checked, check_path, find_files
+from promptforge.cli import options
+from promptforge.cli.show import located, print_json
+from promptforge.config import load_config
+
+
+@click.command("check")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(exists=True, path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as one JSON list.")
+@options.config
+def command(paths: tuple[Path, ...], as_json: bool, config_path: Path | None) -> None:
+    """Find mistakes in prompts and pipelines without running them.
+
+    A folder is searched for both kinds of file. The status is 1 if there is an error; warnings leave it 0.
+    """
+    limits = load_config(config_path).limits
+    files = list(find_files(paths))
+    faulty = [checked for file in files if (checked := check_path(file, limits)).findings]
+    counts = Counter(finding.severity for checked in faulty for finding in checked.findings)
+    if as_json:
+        _print_json(faulty)
+    else:
+        _print_findings(faulty)
+        problems = f"{_counted(counts['error'], 'error')}, {_counted(counts['warning'], 'warning')}"
+        click.echo(f"{_counted(len(files), 'file')} checked: {problems}", err=True)
+    if counts["error"]:
+        raise SystemExit(1)
+
+
+def _print_json(faulty: list[Checked]) -> None:
+    rows = [
+        {"path": click.format_filename(checked.path), **asdict(finding)}
+        for checked in faulty
+        for finding in checked.findings
+    ]
+    print_json(rows)
+
+
+def _print_findings(faulty: list[Checked]) -> None:
+    for checked in faulty:
+        path = click.format_filename(checked.path)
+        for each in checked.findings:
+            click.echo(
+                located(path, checked.source, each.severity, each.message, each.line, each.column, hint=each.hint)
+            )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
