@@ -4,8 +4,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from support.prompt_sources import main_block
+from support.prompts import run_json
+from support.scripted import ScriptedServer
 
 from promptforge.check import find_files
+from promptforge.check.vocabulary import MEMBERS, PLUGIN_OF_TABLE, REMOVED
 from promptforge.cli import check, new
 
 PIPELINE = "version: 0.0.2\nname: p\nabout: a\nactions:\n  - tag: tag_a\n    run: value\n    action: '{nope}'\n"
@@ -96,6 +99,23 @@ def test_starters_are_found_and_pass_check(name, path):
     assert CliRunner().invoke(new.command, [name]).stdout == f"{path}\n"
     assert list(find_files([Path()])) == [Path(path)]
     assert checked(path) == (0, [])
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.yaml"])
+def test_starters_run(name):
+    CliRunner().invoke(new.command, [name])
+    with ScriptedServer() as server:
+        write({"config.toml": server.config()})
+        outcome = run_json(name, "--config", "config.toml")
+    assert outcome["result"].strip() == "echo: Explain why the sea has tides in three plain sentences."
+
+
+def test_the_names_that_check_knows_are_the_engine_s():
+    appear_later = {"sys.index", "sys.model", "tools.calls"}
+    present = {f"{table}.{member}" for table, members in MEMBERS.items() for member in members} - appear_later
+    lines = [f"assert({name} ~= nil, '{name}')" for name in present] + [f"assert({name} == nil)" for name in REMOVED]
+    write({"a.md": main_block("\n".join(lines), f"plugins: [{', '.join(PLUGIN_OF_TABLE.values())}]\n")})
+    assert run_json("a.md").get("error") is None
 
 
 def test_new_never_overwrites():

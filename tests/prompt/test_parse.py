@@ -96,6 +96,11 @@ def test_plugin_ids_and_tool_paths(text, as_id, as_path):
         assert expected in found if expected else found is None
 
 
+def test_a_missing_opener_names_its_cause():
+    assert "lone CR" in fault(main_block("").replace("\n", "\r")).hint
+    assert "blank lines" in fault("\n" + main_block("")).hint
+
+
 def test_prose_knows_where_it_starts():
     section = main("é notes\n\n***\n\n  Ask é.\n\n```lua\nx = 1\n```\n```lua\n```\nAfter.\n")
     first, second = section.blocks

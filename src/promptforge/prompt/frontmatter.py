@@ -30,12 +30,18 @@ _EXAMPLES = {"tools": "search: promptforge/web/search", "models": "writer: {}", 
 def split_header(text: str) -> tuple[str, str]:
     """The YAML between the delimiters, and the body below them. `text` has LF line ends."""
     if not (opener := _DELIMITER.match(text)):
-        has_gap = trim(text).startswith("---")
-        hint = "remove the blank lines above ---" if has_gap else "`promptforge new NAME` writes a file to start from"
-        raise _delimiter_fault("file must begin with a --- frontmatter delimiter", hint)
+        raise _delimiter_fault("file must begin with a --- frontmatter delimiter", _opener_hint(text))
     if not (closer := _DELIMITER.search(text, opener.end() + 1)):
         raise _delimiter_fault("frontmatter was not closed with ---", "add a line of exactly --- below the last key")
     return text[opener.end() + 1 : closer.start()], text[closer.end() + 1 :]
+
+
+def _opener_hint(text: str) -> str:
+    if text.startswith("---\r"):
+        return "its lines end in a lone CR: save it with LF or CRLF line ends"
+    if trim(text).startswith("---\n"):
+        return "remove the blank lines above ---"
+    return "`promptforge new NAME` writes a file to start from"
 
 
 def _delimiter_fault(message: str, hint: str) -> PromptError:
