@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -42,11 +43,16 @@ def eventually(holds):
     return holds()
 
 
+def exists(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 def all_ended(pids):
-    listing = ["ps", "-o", "stat=", "-p", ",".join(pids.read_text().split())]
-    return eventually(
-        lambda: all(s[0] == "Z" for s in subprocess.run(listing, capture_output=True, text=True).stdout.split())
-    )
+    return eventually(lambda: not any(exists(int(pid)) for pid in pids.read_text().split()))
 
 
 def test_the_reference_time_server(plugin):

@@ -1,43 +1,58 @@
 """A script that runs an MCP server and sees to it that nothing the server started outlives it or the run.
 
 The SDK signals a server's process group only when the server refuses to exit. That leaves the children of one that
-crashed or exited, and everything if the run itself is killed. This script leads the group, and kills all of it in
-each of those cases. It imports only the standard library, so it starts fast.
+crashed or exited, and everything if the run itself is killed. This script ends the group in each of those cases.
+It imports only the standard library, so it starts fast.
 """
 
 import os
 import signal
 import subprocess
 import sys
-import threading
-import time
+from contextlib import suppress
 
-_POLL_SECONDS = 0.5
-
-
-def end_group() -> None:
-    os.killpg(os.getpid(), signal.SIGKILL)
-
-
-def watch(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(_POLL_SECONDS)
-    end_group()
+_POLL_SECONDS = 0.1
+_GRACE_SECONDS = 1  # less than the SDK gives this script between SIGTERM and SIGKILL
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def supervise(parent: int, command: list[str]) -> str:
     """Runs the command on our own standard streams, and says how it ended."""
-    threading.Thread(target=watch, args=(parent,), daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: None)  # the server gets it too, and may need a moment
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
+    adopt_orphans()
     try:
-        status = subprocess.call(command)
+        server = subprocess.Popen(command, process_group=0)
     except OSError as error:
         return f"cannot run {command[0]}: {error.strerror}"
+    while server.returncode is None and not signals and os.getppid() == parent:
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(_POLL_SECONDS)
+    status = end_group(server)
     return f"(exit status {status})" if status >= 0 else f"(killed by signal {-status})"
 
 
+def adopt_orphans() -> None:
+    """A container often has no init process, and there a killed orphan would stay as a zombie."""
+    if sys.platform == "linux":
+        with suppress(ImportError):  # Python can be built without it
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_group(server: subprocess.Popen[bytes]) -> int:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        os.killpg(server.pid, signal.SIGTERM)
+        server.wait(_GRACE_SECONDS)
+    with suppress(OSError):
+        os.killpg(server.pid, signal.SIGKILL)
+    status = server.wait()
+    with suppress(ChildProcessError):
+        while True:
+            os.waitpid(-server.pid, 0)
+    return status
+
+
 if __name__ == "__main__":
-    try:
-        print(supervise(int(sys.argv[1]), sys.argv[2:]), file=sys.stderr, flush=True)
-    finally:
-        end_group()
+    print(supervise(int(sys.argv[1]), sys.argv[2:]), file=sys.stderr)
