@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
+
+_MOST_CHOICES = 1000  # a guess is not worth a long search
 
 
 class PromptError(Exception):
@@ -73,6 +76,6 @@ def install_hint(extra: str) -> str:
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
-    by_lower_case = {choice.lower(): choice for choice in choices}
+    by_lower_case = {choice.lower(): choice for choice in islice(choices, _MOST_CHOICES)}
     nearest = get_close_matches(word[:200].lower(), by_lower_case, n=1)
     return f"did you mean `{by_lower_case[nearest[0]]}`?" if nearest else None

@@ -79,7 +79,7 @@ class Vm:
 
     def enter(self, heap_bytes: int, in_h1: bool, seeds: tuple[int, int]) -> None:
         self._limit_heap(0)
-        self._enter(in_h1, *seeds)
+        self._enter(heap_bytes, in_h1, *seeds)
         self._limit_heap(heap_bytes)
         if self.used_bytes > heap_bytes and not self._has_room(0):
             raise out_of_memory()

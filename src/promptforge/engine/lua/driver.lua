@@ -57,25 +57,21 @@ local function resume(...)
 end
 
 -- Every entry gets the whole heap, so what earlier ones left must not count against it.
-local function sweep()
-  if collectgarbage("count") > live_kilobytes * 1.1 + 1024 then
+local function sweep(heap_bytes)
+  if (collectgarbage("count") - live_kilobytes * 1.1) * 1024 > heap_bytes / 64 then
     collectgarbage()
     live_kilobytes = collectgarbage("count")
   end
+  live_kilobytes = math.min(live_kilobytes, collectgarbage("count"))
 end
 
-local function clear_entry()
+local function enter(heap_bytes, in_h1, seed, other_seed)
   thread = nil
-  entry.reset(false)
-  debug.setmetatable("", nil)
-  sweep()
-end
-
-local function enter(in_h1, seed, other_seed)
-  clear_entry()
-  entry.in_h1, entry.env = in_h1, engine.sandbox()
+  entry.reset(in_h1)
+  entry.env = engine.sandbox()
   entry.tools = entry.env.tools
   math.randomseed(seed, other_seed)
+  sweep(heap_bytes)
 end
 
 local function begin_chain(args, same_var)

@@ -1,0 +1,115 @@
+"""Lua preludes, and the `json`, `text` and `files` tables."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.cores import drive, echo, result_of
+from support.prompts import prompt, run_json, section
+from support.scripted import ScriptedServer
+
+from promptforge.inputs import ActivePlugin
+
+FRONT = "plugins: [promptforge/json, promptforge/text, promptforge/files]\nmodels: {w: {}}"
+
+
+def with_preludes(lua, *preludes):
+    return drive(prompt(lua), plugins=[ActivePlugin(f"a/p{n}", prelude=text) for n, text in enumerate(preludes)])
+
+
+def test_a_prelude_has_its_own_globals_and_a_live_view_of_var():
+    prelude = "kit = {} function kit.peek() return var.a.n .. tostring(other) .. tostring(call) .. store.read('f') end"
+    lua = "var.a = {n = 1} var.a.n = 2 store.write('f', '!') return kit.peek() .. other .. getmetatable(kit)"
+    assert with_preludes(lua, "other = 'o'", prelude).result == "2nilnil!okit is sealed"
+
+
+@pytest.mark.parametrize(
+    ("lua", "preludes", "message"),
+    [
+        ("kit.x = 1", ["kit = {}"], "kit is read-only: Plugin `a/p0` defines it; cannot set 'x'"),
+        ("var.a = {{}} f()", ["function f() var.a[1].x = 1 end"], "var.a[1] is read-only inside a Plugin prelude"),
+        ("", ["x ="], "Plugin `a/p0`: its prelude failed to load: plugin:a/p0:1:"),
+        ("", ["tools.call('x')"], "attempt to yield from outside a coroutine. A prelude only defines functions"),
+        ("", ["_ENV[1] = 1"], "its prelude defines a global under a key of type integer"),
+        ("", ["x = 1", "x = 2"], "the global `x`, which Plugin `a/p0`'s prelude already defines"),
+        ("", ["fanout = 1"], "the global `fanout`, which is reserved as an Engine global"),
+    ],
+)
+def test_prelude_faults(lua, preludes, message):
+    error = with_preludes(lua, *preludes).error
+    assert error.kind == "Lua"
+    assert message in error.message
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("text.len('añ😀')", 3),
+        (
+            "{text.sub('añ😀b', 2, 3), text.sub('añ😀b', -2), text.sub('añb', 1, -2), text.sub('a', 1, 0)}",
+            ["ñ😀", "😀b", "añ", ""],
+        ),
+        ("text.upper('straße') .. text.lower('É')", "STRASSEé"),
+        ("text.trim('\\u{a0} a\\n')", "a"),
+        (
+            "{text.split('a,,b', ','), text.split(' a\\u{2003}b '), text.split('é!', '')}",
+            [["a", "", "b"], ["a", "b"], ["é", "!"]],
+        ),
+        ("{text.lines('a\\r\\n\\nb\\u{2028}c\\n'), text.lines('')}", [["a", "", "b\u2028c"], []]),
+        ("text.tokens(('é'):rep(10))", 5),
+        (
+            "text.chunks('# A\\none two.\\n\\n## B\\nthree. four five', 6)",
+            ["# A\none two.\n\n", "## B\nthree. four five"],
+        ),
+    ],
+)
+def test_text_functions(expression, expected):
+    assert json.loads(result_of(prompt(f"return json.encode({expression})", front=FRONT))) == expected
+
+
+@given(st.text("ab é😀.#\n"), st.integers(1, 8))
+def test_chunks_fit_and_join_back(text, tokens):
+    pieces = json.loads(result_of(prompt(f"return json.encode(text.chunks(args, {tokens}))", front=FRONT), args=text))
+    assert "".join(pieces) == text
+    assert all(0 < len(piece.encode()) <= 4 * tokens for piece in pieces)
+
+
+def test_json_infer_shows_the_fault_and_gives_up_after_three_rounds():
+    lua = "return json.infer(w, 'q', {type = 'object', required = {'n'}})"
+    driven = drive(prompt(lua, front=FRONT), lambda effect: echo(effect) | {"text": "{}"})
+    assert (driven.error.kind, driven.error.cause, len(driven.effects)) == ("Completion", "0#2", 3)
+    assert "'n' is a required property" in driven.effects[1].request["messages"][-1]["content"]
+
+
+def test_a_schema_never_causes_a_fetch():
+    with ScriptedServer(pages={"/s": {"body": "{}"}}) as server:
+        lua = f"return json.infer(w, 'q', {{['$ref'] = '{server.base}/s'}})"
+        error = drive(prompt(lua, front=FRONT), lambda effect: echo(effect) | {"text": "1"}).error
+    assert error.message == f"schema refers to {server.base}/s, which is not part of it"
+
+
+def test_a_bad_schema_costs_no_call():
+    driven = drive(prompt("json.infer(w, 'q', {type = 'text'})", front=FRONT))
+    assert "not a valid JSON Schema" in driven.error.message
+    assert not driven.effects
+
+
+def test_files_gives_only_what_was_passed_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/page.html").write_text("<html><body><p>Hello <b>there</b></p></body></html>")
+    (tmp_path / "in/dot.gif").write_bytes(
+        bytes.fromhex("47494638396101000100800000000000ffffff21f90401000000002c00000000010001000002024401003b")
+    )
+    lua = """
+    store.write('mine.txt', 'x')
+    local _, e = pcall(files.text, 'mine.txt')
+    return json.encode({files.list(), files.text('in/page.html'), files.image('in/dot.gif').image_url.url, e.message})
+    """
+    (tmp_path / "t.md").write_text(prompt(lua, section("## Unused", ""), front=FRONT))
+    names, text, url, refusal = json.loads(run_json("t.md", "--files", "in")["result"])
+    assert names == ["in/dot.gif", "in/page.html"]
+    assert "Hello" in text and "<p>" not in text
+    assert url.startswith("data:image/gif;base64,R0lGOD")
+    assert refusal == 'no file named "mine.txt" was passed to this run'

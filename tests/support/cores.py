@@ -1,0 +1,55 @@
+"""Drives a prompt's core with no harness: effects are answered on the spot, in an order that the test picks."""
+
+from dataclasses import dataclass, field
+
+from promptforge.errors import PromptError
+from promptforge.harness.program import parse_program
+from promptforge.inputs import ActivePlugin, BoundModel, Setup
+from promptforge.limits import Limits
+
+
+def echo(effect):
+    if effect.kind != "chat":
+        return None
+    return {"model": "m", "text": f"echo: {effect.request['messages'][-1]['content']}", "finish_reason": "stop"}
+
+
+@dataclass
+class Driven:
+    result: str | None = None
+    error: PromptError | None = None
+    effects: list = field(default_factory=list)  # in the order answered
+    events: list = field(default_factory=list)
+    files: dict = field(default_factory=dict)
+
+    def texts(self, kind):
+        return [event.text for event in self.events if event.kind == kind]
+
+
+def drive(source, answer=echo, order=None, seed="00", context=None, **setup_fields):
+    """`order` is a `random.Random` that picks which pending effect is answered next; else the oldest is."""
+    program = parse_program(source, "t.md", Limits())
+    setup = Setup("t.md", source, seed, 0, "run", **setup_fields)
+    setup.roles = dict.fromkeys(program.roles, BoundModel("m", context))
+    setup.plugins = setup.plugins or [ActivePlugin(plugin.id) for plugin in program.tree.front.plugins]
+    driven, pending = Driven(), []
+    core = program.new_core(setup, driven.events.append)
+    try:
+        step = core.start()
+        while step.result is None:
+            pending = [effect for effect in pending if effect not in step.withdrawn] + step.effects
+            driven.effects.append(pending.pop(order.randrange(len(pending)) if order else 0))
+            step = core.deliver(driven.effects[-1], answer(driven.effects[-1]))
+        driven.result = step.result
+    except PromptError as error:
+        driven.error = error
+    driven.files = core.files()
+    core.close()
+    return driven
+
+
+def result_of(source, **options):
+    driven = drive(source, **options)
+    if driven.error:
+        raise driven.error
+    return driven.result
