@@ -16,7 +16,7 @@ from promptforge.errors import PromptError
 from promptforge.inputs import Setup
 from promptforge.pipeline.candidates import Chooser, Items
 from promptforge.pipeline.model import SIZES, Action, Pipeline
-from promptforge.pipeline.needs import Need
+from promptforge.pipeline.needs import OVER_LIMIT, Need
 from promptforge.pipeline.order import find_cycle, run_order
 from promptforge.pipeline.pipes import read_pipe
 from promptforge.pipeline.providers import Providers
@@ -211,4 +211,5 @@ def _reply_text(effect: Effect, reply: ChatReply | EffectError) -> str:
 
 
 def _failure(kind: str, effect: Effect, error: EffectError) -> PromptError:
+    kind = "Limit" if error.reason == OVER_LIMIT else kind
     return PromptError(kind, error.message, line=effect.line, detail=error.detail, hint=error.hint, cause=effect.id)

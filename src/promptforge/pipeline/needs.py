@@ -8,6 +8,8 @@ from promptforge.effects import Kind
 
 T = TypeVar("T")
 
+OVER_LIMIT = "limit"  # the `reason` of an effect that was stopped by one of the run's limits
+
 
 @dataclass(frozen=True, slots=True)
 class Need:

@@ -1,17 +1,23 @@
 """A command whose placeholders have become shell variables, so that values are only ever text."""
 
-import re
 import shlex
 from collections.abc import Callable, Mapping
 
 from promptforge.pipeline.shellscan import HOLE, Place, Quoting, find_places
 from promptforge.pipeline.template import Template
 
+
+def for_double_quotes(value: str) -> str:
+    for special in '\\"$`':
+        value = value.replace(special, "\\" + special)
+    return value
+
+
 _EXPANSIONS: dict[Quoting, str] = {"bare": '"${%s}"', "single": "'\"${%s}\"'", "double": "${%s}", "comment": "%s"}
 _AS_TYPED: dict[Quoting, Callable[[str], str]] = {
     "bare": shlex.quote,
     "single": lambda value: value.replace("'", "'\\''"),
-    "double": lambda value: re.sub(r'[\\"$`]', r"\\\g<0>", value),
+    "double": for_double_quotes,
     "comment": lambda _: "",
 }
 

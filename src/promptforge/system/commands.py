@@ -1,0 +1,60 @@
+"""The `command` effect."""
+
+import errno
+import os
+import tempfile
+
+from promptforge.effects import EffectError
+from promptforge.limits import Limits
+from promptforge.pipeline.needs import OVER_LIMIT
+from promptforge.pipeline.shell import for_double_quotes
+from promptforge.system.processes import Finished, TooMuchOutput, run_program
+
+# The values arrive as a nameless file: the environment would cap their size, and `ps` would show arguments.
+# This stays on the script's first line, so that the shell's messages count lines as the author does.
+_LOAD_VALUES = ". /dev/stdin; exec </dev/null; "
+_SHOWN_CHARACTERS = 4000
+_LONG_VALUE = 16 * 1024  # below this, a complaint about argument length is not about our values
+
+
+async def run_command(script: str, values: dict[str, str], limits: Limits) -> str:
+    try:
+        finished = await _run_shell(script, values, limits.command_output_bytes)
+    except TooMuchOutput:
+        refusal = limits.exceeded("command_output_bytes", "the command's output")
+        raise EffectError(refusal.message, hint=refusal.hint, reason=OVER_LIMIT) from None
+    except OSError as error:
+        raise EffectError(f"Shell command failed: {error}") from None
+    size = sum(len(value.encode()) for value in values.values())
+    # Whatever the status: in `program {value} | cat` the shell reports only cat's.
+    if size > _LONG_VALUE and os.strerror(errno.E2BIG) in finished.errors:
+        raise EffectError(
+            f"Shell command failed: {size} bytes of values are too large to be a program's arguments",
+            detail=_ending(finished.errors),
+            hint="send the value to its standard input instead: printf %s {name} | program",
+        )
+    if finished.status:
+        raise _failure(finished)
+    return finished.output.decode(errors="replace")
+
+
+async def _run_shell(script: str, values: dict[str, str], max_output: int) -> Finished:
+    if not values:
+        return await run_program(["sh", "-c", "--", script], max_output)
+    with tempfile.TemporaryFile() as file:
+        # One pair of quotes a value: bash takes quadratic time over the many that `shlex.quote` makes.
+        file.writelines(f'{name}="{for_double_quotes(value)}"\n'.encode() for name, value in values.items())
+        file.seek(0)
+        return await run_program(["sh", "-c", _LOAD_VALUES + script], max_output, file)
+
+
+def _failure(finished: Finished) -> EffectError:
+    how = f"status {finished.status}" if finished.status > 0 else f"signal {-finished.status}"
+    errors, output = _ending(finished.errors), _ending(finished.output.decode(errors="replace"))
+    message = f"Command failed with {how}" + (f": {errors or output}" if errors or output else "")
+    return EffectError(message, detail=f"its output was: {output}" if errors and output else None)
+
+
+def _ending(text: str) -> str:
+    text = text.strip()
+    return "..." * (len(text) > _SHOWN_CHARACTERS) + text[-_SHOWN_CHARACTERS:]

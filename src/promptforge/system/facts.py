@@ -1,0 +1,75 @@
+"""The `system_` tags."""
+
+import os
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+from promptforge.pipeline.operators.world import LANGUAGES
+
+_SHELL_LANGUAGES = ("sh", "bat")
+
+
+def facts(tags: list[str]) -> dict[str, str]:
+    now = datetime.now()
+    readers = _READERS | {
+        "date": lambda: f"{now:%Y-%m-%d}",
+        "time": lambda: f"{now:%H:%M:%S}",
+        "datetime": lambda: now.isoformat(timespec="seconds"),
+        "timestamp": lambda: int(now.timestamp()),
+    }
+    return {tag: _or_empty(readers[tag.removeprefix("system_")]) for tag in tags}
+
+
+def _or_empty(read: Callable[[], object]) -> str:
+    try:
+        return "" if (value := read()) is None else str(value).encode().decode()
+    except (OSError, RuntimeError, UnicodeError):
+        return ""
+
+
+def _language() -> str:
+    language = re.split("[_.@-]", os.environ.get("LANG", ""))[0]
+    return "en" if language in ("", "C", "POSIX") else language
+
+
+def _memory() -> object:
+    import psutil
+
+    return psutil.virtual_memory().available
+
+
+def _user_folder(kind: str) -> Callable[[], object]:
+    def read() -> object:
+        import platformdirs
+
+        return getattr(platformdirs, f"user_{kind}_dir")()
+
+    return read
+
+
+_READERS: dict[str, Callable[[], object]] = {
+    "os": lambda: {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform),
+    "arch": lambda: {"arm64": "aarch64", "amd64": "x86_64"}.get(machine := platform.machine().lower(), machine),
+    "hostname": platform.node,
+    "user": lambda: os.environ.get("USER"),
+    "uid": lambda: os.getuid() if hasattr(os, "getuid") else None,
+    "pid": os.getpid,
+    "shell": lambda: os.path.basename(os.environ.get("SHELL", "")),
+    "language": _language,
+    "cpu_cores": os.cpu_count,
+    "mem_available": _memory,
+    "dir_home": Path.home,
+    "dir_pwd": os.getcwd,
+    "dir_temp": tempfile.gettempdir,
+    "dir_config": _user_folder("config"),
+    "dir_data": _user_folder("data"),
+    "dir_cache": _user_folder("cache"),
+    "dir_download": _user_folder("downloads"),
+    "code_langs": lambda: ", ".join(name for name in LANGUAGES if name not in _SHELL_LANGUAGES),
+    "code_shell": lambda: ", ".join(_SHELL_LANGUAGES),
+}

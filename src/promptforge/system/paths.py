@@ -1,0 +1,122 @@
+"""Finding, reading and writing the files that a pipeline names. Everything here blocks."""
+
+import base64
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from promptforge import extract
+from promptforge.atomic import replace_file
+from promptforge.effects import EffectError
+from promptforge.system.walk import walk_files
+from promptforge.text import quoted, trim
+
+_PROJECT_MARKERS = (".git", ".hg", "Cargo.toml", "package.json", "go.mod", "pom.xml", "build.gradle", ".idea")
+_HTML_SIGNS = ("<html", "<!doctype", "</div>")
+_SHOWN_CHARACTERS = 300
+
+
+def resolve(written: str) -> Path:
+    """The format's path resolution. A missing path passes only if it is plainly meant as one."""
+    if not (text := trim(written)):
+        raise EffectError("Empty path")
+    if path := existing(text):
+        return path
+    if text.startswith(("/", "~/", "./", "../")):
+        return Path(os.path.abspath(_from_home(text)))
+    raise EffectError(f"Path not found: {abridged(text)}")
+
+
+def existing(written: str, is_kind: Callable[[str], bool] = os.path.exists) -> Path | None:
+    path = _from_home(trim(written))
+    return Path(path).resolve() if is_kind(path) else None
+
+
+def _from_home(text: str) -> str:
+    return os.path.expanduser(text) if text.startswith("~/") else text
+
+
+def name_of(path: Path | None) -> str:
+    """The path as a pipeline value, which is always Unicode."""
+    name = str(path or "")
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(name).decode(errors="backslashreplace")
+        raise EffectError(f"the file name {quoted(shown)} is not valid UTF-8", hint="rename or ignore it") from None
+    return name
+
+
+def abridged(text: str) -> str:
+    return text[:_SHOWN_CHARACTERS] + "..." * (len(text) > _SHOWN_CHARACTERS)
+
+
+def resolved(item: str, kind: str) -> str:
+    return name_of(existing(item, {"dir": os.path.isdir, "file": os.path.isfile}.get(kind, os.path.exists)))
+
+
+def scan(item: str) -> list[str]:
+    if not os.path.isdir(folder := resolve(item)):
+        raise EffectError(f"Not a directory: '{abridged(item)}'")
+    return [name_of(path) for path in walk_files(folder)]
+
+
+def image_bytes(text: str) -> bytes | None:
+    """The image, if `text` is one in base64."""
+    try:
+        data = base64.b64decode(text, validate=True)
+    except ValueError:
+        return None
+    return data if extract.image_type(data) else None
+
+
+def text_of(item: str) -> str:
+    if image_bytes(item):
+        return item
+    if any(sign in item.lower() for sign in _HTML_SIGNS):
+        return extract.html_text(item)
+    if not (path := existing(item, os.path.isfile)):
+        hint = "`text` reads a file; put `fetch` before it for a URL"
+        raise EffectError(f"File not found or unsupported content: '{abridged(item)}'", hint=hint)
+    data = path.read_bytes()
+    return base64.b64encode(data).decode() if extract.image_type(data) else extract.file_text(path.name, data)
+
+
+def paths_in(text: str) -> Iterator[str]:
+    """One a line, each written as a path or a `file://` URI."""
+    for line in filter(None, map(trim, text.split("\n"))):
+        yield unquote("/" + line[7:].partition("/")[2]) if line.startswith("file://") else line
+
+
+def first_file(query: str) -> Path | None:
+    return next(filter(None, (existing(path, os.path.isfile) for path in paths_in(query))), None)
+
+
+def project_of(query: str) -> Path | None:
+    start = next(filter(None, map(existing, paths_in(query))), None)
+    home = Path.home().resolve()
+    for folder in (start, *start.parents) if start else ():
+        if any(os.path.exists(folder / marker) for marker in _PROJECT_MARKERS):
+            return folder
+        if folder == home:
+            break
+    return None
+
+
+def write(path: Path, data: bytes, append: bool, run_folder: Callable[[], Path]) -> None:
+    if append:
+        with path.open("ab") as file:
+            file.write(data)
+        return
+    if path.is_file() and path.stat().st_size:
+        shutil.copyfile(path, new_file(run_folder() / "replaced", path.name))
+    replace_file(path, data)
+
+
+def new_file(folder: Path, name: str) -> Path:
+    """An unused path in `folder`. The names sort by age."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder / f"{time.time_ns():x}{os.urandom(2).hex()}-{name[-50:]}"

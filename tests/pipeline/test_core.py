@@ -1,0 +1,152 @@
+import random
+from dataclasses import replace
+
+import pytest
+from support.pipelines import core_of, echo, reply, run, source_of, step, val
+
+from promptforge.effects import EffectError
+from promptforge.errors import PromptError
+from promptforge.limits import Limits
+
+
+def each(tag, data, run="small", **more):
+    return step(tag, run, "{v}", val("v", data, each={"split": ",", "merge": "+"}), **more)
+
+
+def prompts(effects):
+    return [effect.request["messages"][-1]["content"] for effect in effects]
+
+
+def reference_order(needs):
+    """The order as the format defines it, with no care for speed."""
+    line = [tag for tag in needs if not needs[tag]]
+    for at, tag in enumerate(line):
+        line += [other for other in needs if tag in needs[other] and needs[other] <= set(line[: at + 1])]
+    done = []
+    while rest := [tag for tag in line if tag not in done]:
+        blocked = next((at for at, tag in enumerate(rest) if not needs[tag] <= set(done)), len(rest))
+        done.append(rest[blocked - 1])
+    return done
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_order_and_effects_do_not_depend_on_which_answer_comes_first(seed):
+    chance = random.Random(seed)
+    tags = [f"s{number}" for number in range(8)]
+    needs = {tag: {earlier for earlier in tags[:at] if chance.random() < 0.25} for at, tag in enumerate(tags)}
+    needs = dict(chance.sample(list(needs.items()), len(needs)))
+    steps = [
+        step(tag, "small", "{i}" + "".join(f"({{{n}}})" for n in sorted(needed)))
+        | {"val": [val("i", "a\nb", each=True), *(val(name, name) for name in sorted(needed))]}
+        for tag, needed in needs.items()
+    ]
+
+    def shuffled_run():
+        events, asked = [], {}
+        core = core_of(source_of(*steps), events, limits=replace(Limits(), concurrency=3))
+        pending = list((latest := core.start()).effects)
+        while latest.result is None:
+            assert len(pending) <= 3
+            effect = pending.pop(chance.randrange(len(pending)))
+            asked[effect.id] = effect.request
+            pending += (latest := core.deliver(effect, echo(effect))).effects
+        return [event.text for event in events if event.kind == "enter"], asked, latest.result
+
+    first = shuffled_run()
+    assert first == shuffled_run()
+    assert first[0] == reference_order(needs)
+
+
+def test_independent_model_steps_overlap_but_a_command_waits_for_them():
+    core = core_of(source_of(step("c", "cmd", "true"), each("b", "3"), each("a", "1,2")))
+    calls = core.start().effects
+    assert prompts(calls) == ["1", "2", "3"]
+    steps = [core.deliver(call, echo(call)) for call in calls]
+    assert [[(effect.kind, effect.acts) for effect in done.effects] for done in steps] == [[], [], [("command", True)]]
+
+
+@pytest.mark.parametrize("mods", ["replace:x:{first}", "file:out.txt"])
+def test_a_model_step_that_refers_to_another_or_writes_waits_its_turn(mods):
+    core = core_of(source_of(step("second", "small", "{v}", val("v", "x", mods=mods)), step("first", "small", "go")))
+    assert prompts(core.start().effects) == ["go"]
+
+
+def test_several_fan_outs_multiply_and_the_last_merge_joins():
+    pair = step(
+        "out", "value", "{a}{b}", val("a", "1\n2", each=True), val("b", "x y", each={"split": r"\s", "merge": "|"})
+    )
+    assert run(source_of(pair)) == "1x|1y|2x|2y"
+
+
+def test_a_fan_out_past_the_limit_is_refused_before_any_item():
+    names = "abcdefgh"
+    huge = step("out", "small", "x", *(val(name, "\n" * 99, each=True) for name in names))
+    with pytest.raises(PromptError, match="fanout_items") as caught:
+        core_of(source_of(huge)).start()
+    assert caught.value.kind == "Limit"
+
+
+def test_a_question_shows_each_command_and_a_refusal_ends_the_run():
+    shown = []
+
+    def answer(effect):
+        shown.append(effect.request["text"])
+        return len(shown) == 1
+
+    asking = step("out", "cmd", 'echo {v} "{v}"', val("v", "a b\n$x", each=True), ask=True)
+    with pytest.raises(PromptError, match="not confirmed") as caught:
+        run(source_of(asking), answer)
+    assert shown == ["echo 'a b' \"a b\"", "echo '$x' \"\\$x\""]
+    assert caught.value.cause == "out#3"
+
+
+def test_falling_back_on_other_nodes_is_asked_first():
+    (question,) = core_of(source_of(each("a", "1")), roles_fell_back=True).start().effects
+    assert (question.kind, question.request["tag"]) == ("question", "role_mismatch")
+
+
+def test_a_typed_query_serves_every_provider():
+    both = step("out", "value", "{a}/{b}", val("a", "query_prompt"), val("b", "query_raw"))
+    assert run(source_of(both), lambda _: "typed") == "typed/typed"
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind"),
+    [(EffectError("down"), "Completion"), (reply("half", "length"), "Completion"), (reply("x"), "Step")],
+)
+def test_a_bad_reply_names_the_call_to_try_again(answer, kind):
+    core = core_of(source_of(each("a", "1,2", reg="^echo")))
+    with pytest.raises(PromptError) as caught:
+        core.deliver(core.start().effects[1], answer)
+    assert (caught.value.kind, caught.value.cause) == (kind, "a#2")
+    assert caught.value.line
+
+
+def test_images_are_lifted_out_whole():
+    webp = "UklGRabc/9j/iVBORdef=="  # other formats' prefixes turn up inside real pictures
+    (call,) = core_of(source_of(step("a", "vision", f"Compare {webp} with\niVBORxyz"))).start().effects
+    text, *images = call.request["messages"][-1]["content"]
+    assert text["text"] == "Compare  with"
+    assert [image["image_url"]["url"] for image in images] == [
+        "data:image/png;base64,iVBORxyz",
+        f"data:image/webp;base64,{webp}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        ("```markdown\n# T\n```sh\nls\n```\n```", "# T\n```sh\nls\n```"),
+        ("```md\nx\n```\nA note.", None),
+        ('```json\n{"a": 1}\n```\nA note.', None),
+        ('```json\n{"a": 1}\n```\n```json\n[2]\n```', None),
+        ('```\n{"a": "```"}\n```', '{"a": "```"}'),
+        ("```python\nx = [1]\n```", None),
+        ('{\n  name: "a,]",\n  list: [1,]\n', '{\n  "name": "a,]",\n  "list": [1]}'),
+        ('[{"a": "{"', '[{"a": "{"}]'),
+        ('{"a": 1} is the answer', None),
+        ("[link](url), and more,]", None),
+    ],
+)
+def test_cleaning_a_reply_loses_no_text(sent, kept):
+    assert run(source_of(step("a", "small", "go")), lambda _: reply(sent)) == (kept or sent)
