@@ -1,6 +1,5 @@
 """Reads the user's `config.toml`. Nothing in the current folder is ever consulted."""
 
-import math
 import os
 import re
 from dataclasses import fields
@@ -36,7 +35,7 @@ def _either(expected: str, *kinds: Kind) -> Kind:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 2**63 and math.isfinite(value)
+    return type(value) in (int, float) and 0 <= value < 2**63
 
 
 def _is_json(value: Any) -> bool:
@@ -104,6 +103,8 @@ WEB = {
 }
 LIMITS = {field.name: SECONDS if field.type is float else COUNT for field in fields(Limits)}
 
+_AT_OLLAMAS_PORT = re.compile(r"https?://[^/]+:11434(/|$)")
+
 
 def load_config(path: Path | None) -> Config:
     """The file at `path`, else at `$PROMPTFORGE_CONFIG`, else the user's own. Only that last one may be missing."""
@@ -136,13 +137,16 @@ def _model(file: TomlFile, name: str, table: Any) -> ModelSpec:
     _check_quoted(file, keys, table)
     values = {"model": name, **file.checked(table, keys, MODEL)}
     urls = values.pop("base_url", ())
+    urls = (urls,) if isinstance(urls, str) else urls
     if "prices" in values:
         values["prices"] = _prices(file, (*keys, "prices"), values["prices"])
     if values.get("provider") == "local":
         return _local_model(file, name, values)
     if not urls and "provider" not in values:
         raise file.fault(keys, f"model `{name}` needs a `provider` or a `base_url`")
-    return ModelSpec(name=name, base_urls=(urls,) if isinstance(urls, str) else urls, **values)
+    if not values.keys() & {"provider", "wire"} and all(map(_AT_OLLAMAS_PORT.match, urls)):
+        values["provider"] = "ollama"  # as a plain compatible server it would cut long prompts without a word
+    return ModelSpec(name=name, base_urls=urls, **values)
 
 
 def _check_quoted(file: TomlFile, keys: Keys, table: Any) -> None:

@@ -84,9 +84,10 @@ class TomlFile:
     def _error(
         self, message: str, line: int | None = None, column: int | None = None, hint: str | None = None
     ) -> PromptError:
-        if line and self._may_be_secret(line):  # an error that has a `line` is shown with that line's text
-            message, line, column = f"{message} (line {line})", None, None
-        return PromptError("Config", message, path=str(self.path), line=line, column=column, hint=hint)
+        error = PromptError("Config", message, path=str(self.path), line=line, column=column, hint=hint)
+        if line and not self._may_be_secret(line):
+            error.source = "\n" * (line - 1) + self.lines[line - 1]  # the one line that is fit to show
+        return error
 
     def _may_be_secret(self, line: int) -> bool:
         header = next((text for text in reversed(self.lines[:line]) if text.lstrip().startswith("[")), "")

@@ -4,7 +4,9 @@ import asyncio
 import functools
 import inspect
 import json
+import random
 import socket
+from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -50,6 +52,25 @@ async def cut(request):
     await response.write(sse(chunk(content="half")) + b'data: {"cho')
     request.transport.close()
     return response
+
+
+class Flaky:
+    """Echoes, but drops, cuts or throttles one request in ten, the same ones on every run."""
+
+    def __init__(self):
+        self.tries = Counter()
+
+    async def __call__(self, request):
+        text = (await request.json())["messages"][-1]["content"]
+        self.tries[text] += 1
+        match random.Random(f"{text}/{self.tries[text]}").randrange(30):
+            case 0:
+                return await drop(request)
+            case 1:
+                return await cut(request)
+            case 2:
+                return refusal(429)
+        return says(text)
 
 
 def free_port():

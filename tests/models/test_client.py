@@ -1,11 +1,9 @@
 import asyncio
 import json
-import random
 import ssl
 import subprocess
 import sys
 import time
-from collections import Counter
 
 import pytest
 import trustme
@@ -141,28 +139,6 @@ async def test_a_long_wait_fails_at_once_and_does_not_block_later_rounds(scene, 
     assert await scene.ask(server.spec()) == "q"
 
 
-@on_stage
-async def test_two_thousand_rounds_survive_a_server_that_fails_one_in_ten(scene):
-    tries = Counter()
-
-    async def flaky(request):
-        text = (await request.json())["messages"][0]["content"]
-        tries[text] += 1
-        match random.Random(f"{text}/{tries[text]}").randrange(30):
-            case 0:
-                return await drop(request)
-            case 1:
-                return await cut(request)
-            case 2:
-                return refusal(429)
-        return says(text)
-
-    spec = (await scene.server(otherwise=flaky)).spec(concurrency=64)
-    texts = [str(n) for n in range(2000)]
-    assert await asyncio.gather(*(scene.ask(spec, text=text) for text in texts)) == texts
-    assert tries.total() > 2150
-
-
 def in_company(count, text):
     """Answers the requests that say `text` only once `count` of them are in flight."""
     barrier = asyncio.Barrier(count)
@@ -226,6 +202,27 @@ async def test_a_dead_node_costs_no_attempt_and_is_used_once_it_is_back(scene):
     await scene.server(port=port)
     while (await scene.client.complete(nodes, asking()))["model"] != "dead":
         await asyncio.sleep(0.05)
+
+
+@on_stage
+async def test_a_node_without_the_model_or_a_key_is_passed_over(scene):
+    lacking, good = await scene.server(refusal(404)), await scene.server()
+    nodes = [lacking.spec(), (await scene.server()).spec(api_key_env="NO_SUCH_KEY"), good.spec()]
+    assert await scene.ask(*nodes) == "q"
+    assert (len(lacking.bodies), len(good.bodies)) == (1, 1)
+
+
+@on_stage
+async def test_waiting_in_a_local_servers_queue_is_not_a_timeout(scene):
+    one_at_a_time = asyncio.Lock()
+
+    async def slow(request):
+        async with one_at_a_time:
+            await asyncio.sleep(0.1)
+        return says("a")
+
+    spec = (await scene.server(otherwise=slow)).spec(provider="llama.cpp", receive_seconds=0.6, attempts=1)
+    assert await asyncio.gather(*(scene.ask(spec) for _ in range(8))) == ["a"] * 8
 
 
 @on_stage

@@ -111,6 +111,7 @@ def test_a_fault_names_its_line_and_the_likely_fix(load, tmp_path, old, new, lin
     error = caught.value
     assert (error.kind, error.path, error.line) == ("Config", str(tmp_path / "c.toml"), line)
     assert message in error.message
+    assert error.source.split("\n")[line - 1] == WHOLE.replace(old, new).split("\n")[line - 1]
     assert hint in error.hint if hint else error.hint is None
 
 
@@ -126,10 +127,15 @@ def test_a_fault_names_its_line_and_the_likely_fix(load, tmp_path, old, new, lin
     ],
 )
 def test_a_line_that_may_hold_a_secret_is_numbered_but_not_offered_for_display(load, lines):
-    with pytest.raises(PromptError, match=r"\(line [34]\)$") as caught:
+    with pytest.raises(PromptError) as caught:
         load(f'[models.m]\nprovider = "openai"\n{lines}\n')
-    assert caught.value.line is None
-    assert "hunter2" not in str(caught.value.to_json())
+    assert caught.value.line == 3 + lines.count("\n")
+    assert "hunter2" not in str(vars(caught.value))
+
+
+@pytest.mark.parametrize(("more", "provider"), [("", "ollama"), ('wire = "chat"', None)])
+def test_an_address_at_ollamas_port_is_taken_for_ollama(load, more, provider):
+    assert load(f'[models.m]\nbase_url = "http://gpu.invalid:11434/v1"\n{more}').models["m"].provider == provider
 
 
 def test_another_encoding_is_named(load):

@@ -92,6 +92,8 @@ class ModelClient:
             body["options"].setdefault("num_ctx", windows.window_for(node, request))
         reader = dialect.wire.Stream(dialect.origin, on_text)
         patience = spec.receive_seconds or self._limits.receive_seconds
+        if dialect.provider.queues:
+            patience *= server.in_flight
         try:
             await self._http().stream(route, _encoded(body), reader, patience)
             reply = reader.reply(spec.name)
@@ -151,7 +153,7 @@ class ModelClient:
         async def probe(address: str, body: Any) -> Any:
             try:
                 return await self._http().probe(self._http().route(address, node.headers()), body)
-            except EffectError:  # a missing key is for the first round to report
+            except (EffectError, RoundError):  # a missing key is for the first round to report
                 return None
 
         if node.window is None and node not in self._asked and windows.can_tell(node):

@@ -46,6 +46,11 @@ class RoundError(Exception):
         self.transient = phrase in _TRANSIENT or status in (408, 409)
         self.wait: float | None = None  # the seconds that the server asked for
 
+    @property
+    def blames_the_node(self) -> bool:
+        """Whether another node might take the same request, though this one never will."""
+        return self.status in (401, 402, 403, 404) or self.phrase == QUOTA or isinstance(self, NoKey)
+
     def public(self, secrets: list[str], hint: str | None) -> EffectError:
         message = self.phrase if self.status is None else f"{self.phrase} (status {self.status})"
         detail = masked(self.detail, secrets)[:2000] if self.detail else None
@@ -54,6 +59,10 @@ class RoundError(Exception):
 
 class Unreachable(RoundError):
     """Nothing is listening at the address."""
+
+
+class NoKey(RoundError):
+    """There is no usable key to send."""
 
 
 def masked(text: str, secrets: list[str]) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
 
-from promptforge.effects import EffectError
-from promptforge.models.providers import key_variable
+from promptforge.models.failures import NoKey
+from promptforge.models.providers import key_variable, needs_key
 from promptforge.models.wire.dialect import Dialect
 
 _LONGEST_REST = 30.0
@@ -68,13 +68,11 @@ class Node:
 
     def headers(self) -> dict[str, str]:
         dialect = self.model.dialect
-        if not self.key and self.key_variable and (self.spec.api_key_env or dialect.provider.hosted):
+        if not self.key and self.key_variable and needs_key(self.spec):
             hint = f"set {self.key_variable} to the API key for `{self.spec.name}`"
-            raise EffectError(f"missing environment variable: {self.key_variable}", hint=hint)
+            raise NoKey(f"missing environment variable: {self.key_variable}", hint=hint)
         if not (self.key.isascii() and self.key.isprintable()):
-            raise EffectError(
-                f"the API key in {self.key_variable or 'the configuration'} has characters that no key has"
-            )
+            raise NoKey(f"the API key in {self.key_variable or 'the configuration'} has characters that no key has")
         overridden = {name.lower() for name in self.spec.headers}
         ours = {"Content-Type": "application/json", **dialect.wire.headers(self.key)}
         return {name: value for name, value in ours.items() if name.lower() not in overridden} | self.spec.headers

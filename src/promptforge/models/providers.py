@@ -30,6 +30,7 @@ class Provider:
     base_url: str = ""
     key_env: str | None = None
     hosted: bool = True  # it needs a key, and has no way to tell its window
+    queues: bool = False  # it answers few requests at a time, and is silent to those that wait
     wire: str = "chat"
     limit_field: str = "max_tokens"
     default_limit: int | None = None  # for a provider that insists on one
@@ -114,7 +115,9 @@ PROVIDERS = {
     "zhipu": Provider(
         "https://open.bigmodel.cn/api/paas/v4", "ZHIPUAI_API_KEY", thinking=_TYPED_SWITCH, schemas="json"
     ),
-    "ollama": Provider("http://localhost:11434", hosted=False, wire="ollama", thinking=_effort(off="none")),
+    "ollama": Provider(
+        "http://localhost:11434", hosted=False, queues=True, wire="ollama", thinking=_effort(off="none")
+    ),
     "vllm": Provider(
         "http://localhost:8000/v1",
         "VLLM_API_KEY",
@@ -122,7 +125,7 @@ PROVIDERS = {
         # Chat templates disagree on the switch's name, and ignore the one they do not know.
         thinking={on: {"chat_template_kwargs": {"enable_thinking": on, "thinking": on}} for on in (True, False)},
     ),
-    "llama.cpp": replace(COMPATIBLE, base_url="http://localhost:9931/v1", key_env="LLAMA_API_KEY"),
+    "llama.cpp": replace(COMPATIBLE, base_url="http://localhost:9931/v1", key_env="LLAMA_API_KEY", queues=True),
     # Thinking takes minutes on a laptop's processor, so only a role that asks for it gets it.
     "local": replace(COMPATIBLE, thinking={**_TEMPLATE_SWITCH, None: _TEMPLATE_SWITCH[False]}),
 }
@@ -152,6 +155,11 @@ def key_variable(spec: ModelSpec, address: str) -> str | None:
     provider = provider_of(spec)
     is_own = address.split("/")[:3] == provider.base_url.split("/")[:3]
     return spec.api_key_env or (provider.key_env if is_own else None)
+
+
+def needs_key(spec: ModelSpec) -> bool:
+    """Whether the key variable must be set. A server of one's own often has no key."""
+    return bool(spec.api_key_env) or provider_of(spec).hosted
 
 
 def _ollama_address(host: str) -> str:

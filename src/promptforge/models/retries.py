@@ -24,7 +24,7 @@ class Retries:
 
     def wait_after(self, node: Node, error: RoundError) -> float | None:
         """The seconds to wait before the next attempt, or None to give up."""
-        if not error.transient:
+        if not (error.transient or error.blames_the_node):
             return None
         wait = self._backoff() if error.wait is None else error.wait
         if error.phrase == THROTTLED and wait <= LONGEST_WAIT:
@@ -35,6 +35,8 @@ class Retries:
         self.answered[node] = node.server.answered
         if self.untried():
             return 0
+        if not error.transient:
+            return None
         if error.phrase == THROTTLED and others_got_through and self.turns_lost < _TURNS_LOST:
             self.turns_lost += 1
         else:

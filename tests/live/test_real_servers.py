@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+QUESTION = "What is the capital of France?"
+PIPELINE = f"""\
+version: '0.0.2'
+name: live
+about: Asks one question.
+actions:
+  - tag: answer
+    run: small
+    action: '{QUESTION}'
+"""
+
+
+@pytest.fixture(params=["llama.cpp", "ollama"])
+def model(request):
+    """The model's table in the configuration."""
+    address = request.getfixturevalue("ollama" if request.param == "ollama" else "llama_server")
+    return f'provider = "{request.param}"\nbase_url = "{address}"\ntemperature = 0\n'
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(model, name, source):
+        (tmp_path / "config.toml").write_text(f"[models.tiny]\n{model}")
+        (tmp_path / name).write_text(source)
+        env = {key: value for key, value in os.environ.items() if not key.startswith("PROMPTFORGE_")}
+        command = [Path(sys.executable).with_name("promptforge"), "run", tmp_path / name, "--json"]
+        done = subprocess.run(command, env=env | {"PROMPTFORGE_HOME": str(tmp_path)}, capture_output=True, timeout=300)
+        return json.loads(done.stdout)
+
+    return run
+
+
+def prompt(lua):
+    front = "name: live\ndescription: d\npromptforge: 0\nmodels: {w: {}}\nplugins: [promptforge/json]"
+    return "live.md", f"---\n{front}\n---\n\n# Live\n\n## Main\n\n```lua\nmodels.default('w')\n{lua}\n```\n"
+
+
+def test_a_prompt_is_answered_and_its_tokens_are_counted(run, model):
+    report = run(model, *prompt(f"return models.infer('{QUESTION}')"))
+    assert "Paris" in report["result"]
+    assert report["usage"]["input_tokens"] > 10
+    assert report["usage"]["output_tokens"] > 1
+
+
+def test_a_pipeline_is_answered(run, model):
+    assert "Paris" in run(model, "live.yaml", PIPELINE)["result"]
+
+
+def test_the_server_holds_a_reply_to_a_schema(run, model):
+    schema = "{type = 'object', properties = {n = {enum = {41, 43}}}, required = {'n'}}"
+    report = run(model, *prompt(f"return json.infer('Pick a number.', {schema}).n"))
+    assert (report["result"] in ("41", "43"), report["usage"]["calls"]) == (True, 1)
+
+
+def test_the_server_tells_its_window(run, model):
+    assert run(model, *prompt("return w.context"))["result"] == ("8192" if "ollama" in model else "2048")
+
+
+@pytest.mark.parametrize("window", ["", "context = 2048"])
+def test_a_prompt_past_the_window_fails_instead_of_being_cut(run, model, window):
+    error = run(model + window, *prompt(f"return models.infer(('word '):rep({3000 if window else 9000}))"))["error"]
+    assert error["message"].startswith("the request is larger than the model's context window")
+
+
+def test_ollama_reads_all_of_a_prompt_longer_than_its_default_window(run, ollama):
+    lua = "models.use('w', {max_tokens = 2})\npcall(models.infer, ('word '):rep(4500))"
+    assert run(f'provider = "ollama"\nbase_url = "{ollama}"', *prompt(lua))["usage"]["input_tokens"] > 4500
+
+
+def test_a_model_that_is_not_pulled_is_named(run, ollama):
+    report = run(f'provider = "ollama"\nbase_url = "{ollama}"\nmodel = "absent"', *prompt("return models.infer('q')"))
+    assert "ollama pull absent" in report["error"]["hint"]
