@@ -18,8 +18,8 @@ from promptforge.models.local_names import TINY
 @pytest.fixture(scope="session")
 def programs():
     """Install the two apart: in one conda environment Ollama loads llama.cpp's ggml library, and crashes."""
-    if not (folders := os.environ.get("PROMPTFORGE_LIVE_PATH")):
-        pytest.skip("set PROMPTFORGE_LIVE_PATH to the folders that hold llama-server and ollama, as in PATH")
+    if not (folders := os.environ.get("LIVE_SERVERS_PATH")):
+        pytest.skip("set LIVE_SERVERS_PATH to the folders that hold llama-server and ollama, as in PATH")
     found = {name: shutil.which(name, path=folders) for name in ("llama-server", "ollama")}
     assert all(found.values()), found
     return {name: Path(path).absolute() for name, path in found.items()}
@@ -31,7 +31,8 @@ def tiny_file(programs):
 
 
 @contextmanager
-def running(command, health, log, env=None):
+def running(command, health, log, **settings):
+    env = {"PATH": os.environ["PATH"], "OMP_WAIT_POLICY": "passive", **settings}
     with log.open("w") as output, subprocess.Popen(command, env=env, stdout=output, stderr=output) as server:
         try:
             wait_for(health, server, log)
@@ -60,8 +61,8 @@ def llama_server(programs, tiny_file, tmp_path_factory):
 @pytest.fixture(scope="session")
 def ollama(programs, tiny_file, tmp_path_factory):
     home, host = tmp_path_factory.mktemp("ollama"), f"127.0.0.1:{free_port()}"
-    env = {"PATH": os.environ["PATH"], "HOME": str(home), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
+    env = {"HOME": str(home), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
     (home / "Modelfile").write_text(f"FROM {tiny_file}\n")
-    with running([programs["ollama"], "serve"], f"http://{host}/", home / "log", env):
+    with running([programs["ollama"], "serve"], f"http://{host}/", home / "log", **env):
         subprocess.run([programs["ollama"], "create", "tiny"], cwd=home, env=env, check=True, capture_output=True)
         yield f"http://{host}"

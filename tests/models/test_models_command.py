@@ -18,9 +18,7 @@ keywords = ["fast"]
 [roles]
 critic = "local:tiny"
 """
-PROMPT = (
-    "---\nname: p\ndescription: d\npromptforge: 0\nmodels: {quick: {keywords: [fast]}, w: {}}\n---\n# P\n## M\nHi\n"
-)
+PROMPT = "---\nname: p\ndescription: d\npromptforge: 0\nmodels: {quick: {keywords: [fast]}, w: {}}\n---\n# P\n## M\n"
 
 
 @pytest.fixture

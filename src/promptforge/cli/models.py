@@ -31,10 +31,8 @@ def command(file: Path | None, models: tuple[str, ...], config_path: Path | None
     With FILE, a prompt or a pipeline, the roles are that file's, bound as `run` would bind them.
     """
     config = load_config(config_path)
-    if file:
-        roles = load_program(file, config.limits).roles
-    else:
-        roles = dict.fromkeys([*config.roles, _ANY_OTHER_ROLE], Role())
+    configured = dict.fromkeys([*config.roles, _ANY_OTHER_ROLE], Role())
+    roles = load_program(file, config.limits).roles if file else configured
     bound = bind_roles(config, roles, models)
     entries = [_entry(spec) for spec in dict.fromkeys([*config.models.values(), *bound.values()])]
     names = {role: spec.name for role, spec in bound.items()}

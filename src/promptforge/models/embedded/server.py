@@ -48,7 +48,11 @@ def _files(model: str) -> list[str]:
 
 
 def _load(files: list[str], settings: dict[str, Any]) -> Any:
-    import xllamacpp
+    try:
+        import xllamacpp
+    except ImportError as error:
+        hint = "on Linux it needs the system's OpenMP library, such as Debian's package libgomp1"
+        raise EffectError("llama.cpp cannot run on this machine", str(error), hint) from None
 
     params = xllamacpp.CommonParams()
     params.model.path = files[0]

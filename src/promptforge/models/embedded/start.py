@@ -29,6 +29,11 @@ from promptforge.settings import ModelSpec
 
 _LIBRARIES = ("xllamacpp", "huggingface_hub", "gguf")
 _PATIENCE = 3600.0  # a processor can take many minutes to read a long prompt
+_CHILD_DEFAULTS = {
+    "HF_HUB_VERBOSITY": "error",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "OMP_WAIT_POLICY": "passive",  # threads that spin are dozens of times slower once another program needs a core
+}
 
 
 class _Child:
@@ -41,7 +46,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
-            env={"HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1", **os.environ},
+            env=_CHILD_DEFAULTS | dict(os.environ),
             start_new_session=True,  # Ctrl-C is ours to handle
         )
         atexit.register(self._stop)
