@@ -10,14 +10,14 @@ from lupa.lua55 import LuaMemoryError, LuaRuntime
 from promptforge.engine.faults import Fault, out_of_memory
 from promptforge.prompt.compiler import compile_chunk
 
-# In dependency order. Each file gets the table of those before it, and adds what it returns.
-_SUPPORT = (
-    "entry marks decode host check data order var frozen stdlib arguments prose guard handles basics "
-    "store tools loop models tasks fanout builtins preludes sandbox stages driver"
-)
-_LOAD_SUPPORT = b"""
-local engine, modules = { call_python = ... }, { select(2, ...) }
-for index = 1, #modules, 2 do engine[modules[index]] = assert(load(modules[index + 1], "=?", "b"))(engine) end
+# Each file of lua/ becomes a field of `engine` when it is first used, so a VM holds only what its chains need.
+_BOOT = b"""
+local call_python, bytecode_of = ...
+local engine = setmetatable({ call_python = call_python }, { __index = function(engine, name)
+  local chunk = assert(load(assert(bytecode_of(name), "not enough memory"), "=?", "b"))
+  engine[name] = chunk(engine)
+  return engine[name]
+end })
 return engine.driver()
 """
 
@@ -30,13 +30,9 @@ Reply = tuple[Scalar, ...]  # as `settle` in host.lua reads it
 
 
 @cache
-def _support_modules() -> list[bytes]:
-    folder = Path(__file__).with_name("lua")
-    modules = []
-    for name in _SUPPORT.split():
-        # Stripped of its line numbers, the support code is never blamed for an author's error.
-        modules += [name.encode(), compile_chunk((folder / f"{name}.lua").read_bytes(), name.encode(), strip=True)]
-    return modules
+def _bytecode(name: bytes) -> bytes:
+    """Stripped of its line numbers, the support code is never blamed for an author's error."""
+    return compile_chunk((Path(__file__).parent / "lua" / f"{name.decode()}.lua").read_bytes(), name, strip=True)
 
 
 def success(result: Any) -> Reply:
@@ -68,9 +64,8 @@ class Vm:
             max_memory=0,
             string_hash_seed=0,
         )
-        self._begin_chain, self._enter, self._start, self._resume = self._lua.execute(
-            _LOAD_SUPPORT, self._answer, *_support_modules()
-        )
+        functions = self._lua.execute(_BOOT, self._answer, self._bytecode_of)
+        self._begin_chain, self._enter, self._start, self._resume = functions
 
     def begin_chain(self, args: str, var_snapshot: object) -> None:
         self._limit_heap(0)
@@ -128,6 +123,13 @@ class Vm:
             self._fatal = error
             return _HALT
 
+    def _bytecode_of(self, name: bytes) -> Reply:
+        try:
+            return self._encoded((_bytecode(name),))
+        except BaseException as error:
+            self._fatal = error
+            return _OUT_OF_MEMORY
+
     def _encoded(self, values: Reply) -> Reply:
         """The values as Lua takes them. A string that does not fit would abort the whole process."""
         encoded = tuple([value.encode(errors="replace") if type(value) is str else value for value in values])
@@ -136,7 +138,7 @@ class Vm:
 
     def _has_room(self, size: int) -> bool:
         most = self._heap_bytes - size - _ROOM_FOR_THE_CALL
-        if self.used_bytes > most:
+        if self._heap_bytes and self.used_bytes > most:
             self._lua.gccollect()
             return self.used_bytes <= most
         return True

@@ -11,7 +11,7 @@ end
 
 function input.ask(...)
   if select("#", ...) > 0 then error("input.ask takes no arguments", 2) end
-  return engine.tools.library.call("promptforge/user-input/ask"), input.connected()
+  return engine.tools.call("promptforge/user-input/ask"), input.connected()
 end
 
 function json.decode(source)

@@ -36,4 +36,11 @@ function check.optional_integer(name, value)
   return whole or nil
 end
 
+-- What a block or a handler returned, which must be able to become text.
+function check.result(value)
+  local kind = type(value)
+  if kind == "string" or kind == "nil" or kind == "number" or kind == "boolean" then return value end
+  fail("cannot return a " .. kind .. " as a result")
+end
+
 return check

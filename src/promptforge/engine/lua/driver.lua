@@ -7,6 +7,7 @@
 
 local engine = ...
 local host, entry, stdlib, data = engine.host, engine.entry, engine.stdlib, engine.data
+local sandbox, stages = engine.sandbox, engine.stages
 
 local thread
 local live_kilobytes = 0
@@ -49,7 +50,7 @@ end
 local function start(stage, ...)
   thread = coroutine.create(run_stage)
   host.watch(thread)
-  return coroutine.resume(thread, engine.stages[stage], ...)
+  return coroutine.resume(thread, stages[stage], ...)
 end
 
 local function resume(...)
@@ -68,7 +69,7 @@ end
 local function enter(heap_bytes, in_h1, seed, other_seed)
   thread = nil
   entry.reset(in_h1)
-  entry.env = engine.sandbox()
+  entry.env = sandbox()
   entry.tools = entry.env.tools
   math.randomseed(seed, other_seed)
   sweep(heap_bytes)
@@ -80,5 +81,10 @@ local function begin_chain(args, same_var)
 end
 
 return function()
+  -- An entry's garbage dies young. Collecting it early halves what a VM takes in a wide fan-out.
+  collectgarbage("generational")
+  collectgarbage("param", "minormajor", 30)
+  collectgarbage("param", "majorminor", 0)
+  collectgarbage("param", "pause", 120)
   return begin_chain, enter, start, resume
 end

@@ -69,7 +69,7 @@ local function results_for(members, first_arm)
   return results
 end
 
-return function(worker, collection)
+local function run(worker, collection)
   local members = members_of(collection)
   engine.var.read_back()
   check.text("section target", worker)
@@ -85,3 +85,5 @@ return function(worker, collection)
   end
   return results_for(members, host.wait("fanout", worker, problem))
 end
+
+return { run = run }

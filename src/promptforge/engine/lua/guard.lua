@@ -1,7 +1,7 @@
 -- The hidden metatable of _G, which serves `prose` and `argv`, and the author's own behind it.
 
 local engine = ...
-local host, entry, prose, arguments, frozen = engine.host, engine.entry, engine.prose, engine.arguments, engine.frozen
+local host, entry = engine.host, engine.entry
 
 local guard = {}
 
@@ -11,10 +11,10 @@ end
 
 -- The author's handlers are tail calls, so that `error(message, 2)` blames the line that made the access.
 local function read(env, key)
-  if key == "prose" then return prose.read() end
+  if key == "prose" then return engine.prose.read() end
   if key == "argv" then
     if entry.in_h1 then return nil end
-    return frozen.argv(arguments.argv(), "argv")
+    return engine.frozen.argv(engine.arguments.argv(), "argv")
   end
   local handler = author_handler("__index")
   if type(handler) == "function" then return handler(env, key) end

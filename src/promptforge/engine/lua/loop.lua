@@ -3,7 +3,7 @@
 local engine = ...
 local host, check, data, decode, entry = engine.host, engine.check, engine.data, engine.decode, engine.entry
 
-local loop = { messages = {}, compactors = {} }
+local loop = {}
 
 local function append(list, record)
   list[#list + 1] = record
@@ -18,13 +18,15 @@ local function assistant(list, content, calls)
   return append(list, { role = "assistant", content = content, tool_calls = calls })
 end
 
-function loop.messages.new()
+-- `messages.new`
+function loop.new()
   entry.list_metatable = entry.list_metatable
     or { __index = { append = append, system = system, user = user, assistant = assistant, tool = tool } }
   return host.attach({}, entry.list_metatable)
 end
 
-function loop.compactors.fail(reason)
+-- `compactors.fail`
+function loop.fail(reason)
   host.ask("exhaust_context", check.text("overflow reason", reason))
 end
 
@@ -96,7 +98,7 @@ function loop.run(...)
   local skipped = type((...)) == "userdata" and 1 or 0
   if select("#", ...) > skipped + 2 then host.fail("models.loop takes (handle?, messages, compactor?)") end
   local list, compactor = select(skipped + 1, ...)
-  if compactor == nil then compactor = loop.compactors.fail end
+  if compactor == nil then compactor = loop.fail end
   check.that(type(compactor) == "function", "compactor must be a function", compactor)
   host.check_may_suspend()
   converse(skipped == 1 and (...) or nil, list, compactor)

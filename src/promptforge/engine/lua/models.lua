@@ -3,7 +3,7 @@
 local engine = ...
 local host, check, handles = engine.host, engine.check, engine.handles
 
-local models = { loop = engine.loop.run }
+local models = {}
 
 local function label_of(call, label)
   if type(label) == "number" then return tostring(label) end
@@ -76,6 +76,10 @@ function models.infer(...)
   if count < 2 then handle, prompt = nil, handle end
   check.text("prompt", prompt)
   return host.wait("infer", handles.model_argument("models.infer", handle), prompt)
+end
+
+function models.loop(...)
+  return engine.loop.run(...)
 end
 
 return models

@@ -1,7 +1,7 @@
 -- Builds the globals of one section entry. Nothing that is not listed here can be reached.
 
 local engine = ...
-local basics, guard, order, stdlib, var = engine.basics, engine.guard, engine.order, engine.stdlib, engine.var
+local basics, guard, stdlib, var = engine.basics, engine.guard, engine.stdlib, engine.var
 
 -- Gives a function that makes a new table with the same fields. It is written out as a table
 -- constructor because every entry calls a dozen of these, and a copying loop is three times slower.
@@ -15,24 +15,36 @@ local function copier(original, replacements)
   return assert(load(source, "=sandbox", "t"))(table.unpack(values))
 end
 
+-- Stands for a function of a file that is loaded only if the function is called.
+local function deferred(file, name)
+  return function(...) return engine[file][name](...) end
+end
+
+local function library(file, names)
+  local functions = {}
+  for name in string.gmatch(names, "%S+") do functions[name] = deferred(file, name) end
+  return copier(functions)
+end
+
 local LIBRARIES = {
   string = copier(string, { format = stdlib.format }),
   table = copier(table, { concat = stdlib.concat, sort = stdlib.sort, insert = var.insert, remove = var.remove }),
   math = copier(math, { randomseed = stdlib.randomseed }),
-  store = copier(engine.store),
-  models = copier(engine.models),
-  tools = copier(engine.tools.library),
-  tasks = copier(engine.tasks),
-  messages = copier(engine.loop.messages),
-  compactors = copier(engine.loop.compactors),
+  store = library("store", "read read_numbered write append str_replace delete exists glob"),
+  models = library("models", "use default get infer loop"),
+  tools = library("tools", "add always add_local allow_tasks call"),
+  tasks = library("tasks", "spawn join_any join ready status pending note cancel concurrency"),
+  messages = library("loop", "new"),
+  compactors = library("loop", "fail"),
 }
 
 local GLOBALS = {
   _VERSION = _VERSION, assert = assert, error = error, ipairs = ipairs, select = select, tonumber = tonumber, type = type,
-  pcall = stdlib.pcall, xpcall = stdlib.xpcall, tostring = stdlib.tostring, pairs = order.pairs, next = order.next,
+  pcall = stdlib.pcall, xpcall = stdlib.xpcall, tostring = stdlib.tostring,
+  pairs = deferred("order", "pairs"), next = deferred("order", "next"),
   getmetatable = guard.getmetatable, setmetatable = guard.setmetatable,
   sys = basics.sys, log = basics.log, untrusted = basics.untrusted, jump = basics.jump, call = basics.call,
-  list_from_section = basics.list_from_section, fanout = engine.fanout, var = var.view,
+  list_from_section = basics.list_from_section, fanout = deferred("fanout", "run"), var = var.view,
   _G = true, args = true,
 }
 for name in next, LIBRARIES do GLOBALS[name] = true end

@@ -3,17 +3,21 @@
 local engine = ...
 local host, entry, var, arguments = engine.host, engine.entry, engine.var, engine.arguments
 
-local stages = { prelude = engine.preludes }
+local stages = {}
 
 local function run(bytecode)
   local chunk, problem = load(bytecode, "=block", "b", entry.env)
   if not chunk then error(problem, 0) end
-  return engine.tools.scalar((chunk()))
+  return engine.check.result((chunk()))
 end
 
 function stages.seed(item)
   if item then rawset(entry.env, "item", engine.decode(item)) end
   if entry.in_h1 then rawset(entry.env, "argv", arguments.fresh_argv()) end
+end
+
+function stages.prelude(id, bytecode)
+  engine.preludes(id, bytecode)
 end
 
 function stages.library(bytecode)

@@ -2,7 +2,7 @@
 
 local engine = ...
 local host, check, data, decode = engine.host, engine.check, engine.data, engine.decode
-local entry, handles, order = engine.entry, engine.handles, engine.order
+local entry, handles = engine.entry, engine.handles
 
 local tools = {}
 
@@ -49,7 +49,7 @@ function tools.add_local(alias, description, params, handler)
   check.that(type(params) == "table", "tools.add_local params must be a table", params)
   check.that(type(handler) == "function", "tools.add_local handler must be a function", handler)
   local specs = {}
-  for name, spec in order.pairs(params) do
+  for name, spec in engine.order.pairs(params) do
     specs[check.text("tools.add_local param name", name)] = data.is_data_type(spec) and spec
   end
   host.ask("add_local_tool", alias, description, data.encode_argument("tools.add_local params", specs))
@@ -70,16 +70,6 @@ function tools.allow_tasks(targets)
   host.ask("allow_tasks", data.encode_argument("tools.allow_tasks targets", headings))
 end
 
-local calls = { library = tools }
-
--- What a block or a handler returned, checked to be something that can become text.
-function calls.scalar(value)
-  if type(value) == "table" or not data.is_data_type(value) then
-    host.fail("cannot return a " .. type(value) .. " as a result")
-  end
-  return value
-end
-
 local HANDLER_ENDS = setmetatable({}, {
   __close = function() entry.handlers_running = entry.handlers_running - 1 end,
 })
@@ -87,12 +77,12 @@ local HANDLER_ENDS = setmetatable({}, {
 local function run_handler(alias, arguments)
   entry.handlers_running = entry.handlers_running + 1
   local _ <close> = HANDLER_ENDS
-  local value = calls.scalar((entry.handlers[alias](decode(arguments))))
+  local value = check.result((entry.handlers[alias](decode(arguments))))
   return type(value) == "string" and value or host.ask("scalar_text", value)
 end
 
 -- `by` is "script" or "model". Gives the result, and whether any of the author's Lua ran.
-function calls.run(alias, arguments, by)
+function tools.run(alias, arguments, by)
   local route = host.ask("route_tool_call", alias, by)
   if route == "task" then
     engine.var.read_back()
@@ -113,7 +103,7 @@ function tools.call(tool, arguments)
   local encoded = data.encode_argument("args", arguments or {}, "args must be a JSON-representable table")
   host.check_may_suspend()
   entry.suspensions = entry.suspensions + 1
-  return (calls.run(alias, encoded, "script"))
+  return (tools.run(alias, encoded, "script"))
 end
 
-return calls
+return tools
