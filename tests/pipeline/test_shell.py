@@ -1,13 +1,13 @@
 import asyncio
 import os
 import shutil
+import time
 from dataclasses import replace
 
-import psutil
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from support.pipelines import run, source_of, step, val
+from support.pipelines import has_ended, run, source_of, step, val
 
 from promptforge.errors import PromptError
 from promptforge.limits import Limits
@@ -189,4 +189,21 @@ def test_cancelling_ends_children_orphans_and_the_stubborn(tmp_path):
     assert asyncio.run(cancel_it())
     for name in ("orphan", "stubborn", "shell"):
         pid = int((tmp_path / name).read_text())
-        assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE, name
+        assert has_ended(pid), name
+
+
+@pytest.mark.parametrize("turns", range(1, 5))
+def test_cancelling_a_command_that_is_still_starting(tmp_path, turns):
+    request = {"script": f"sleep 60 & echo $! > {tmp_path}/child; wait", "values": {}}
+
+    async def cancel_it():
+        task = asyncio.create_task(SystemSession(Config(), lambda: tmp_path).command(request))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        time.sleep(0.05)  # the shell gets ahead of the event loop
+        task.cancel()
+        await asyncio.wait([task], timeout=20)
+        return task.cancelled()
+
+    assert asyncio.run(cancel_it())
+    assert all(has_ended(int(pid)) for file in tmp_path.glob("child") for pid in file.read_text().split())

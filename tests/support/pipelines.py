@@ -4,6 +4,8 @@ import asyncio
 import json
 from pathlib import Path
 
+import psutil
+
 from promptforge.effects import EffectError
 from promptforge.inputs import Setup
 from promptforge.limits import Limits
@@ -73,3 +75,10 @@ def piped(mods, text, **options):
     return run(
         source_of(step("out", "value", "{v}", val("v", "query_raw", when="contains", mods=mods))), query=text, **options
     )
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

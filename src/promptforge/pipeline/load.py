@@ -4,12 +4,10 @@ from itertools import chain, islice
 
 from promptforge.errors import Finding, PromptError
 from promptforge.limits import Limits
-from promptforge.pipeline.model import Pipeline
+from promptforge.pipeline.model import MAX_FINDINGS, Pipeline
 from promptforge.pipeline.shape import read_shape
 from promptforge.pipeline.validate import Validator
 from promptforge.yamlread import YamlError, read_yaml
-
-MAX_FINDINGS = 200
 
 
 def parse_pipeline(source: str, path: str, limits: Limits) -> Pipeline:
@@ -22,7 +20,8 @@ def parse_pipeline(source: str, path: str, limits: Limits) -> Pipeline:
         if finding.severity == "error":
             message = finding.message[0].lower() + finding.message[1:]
             raise _failure(f"failed to parse {path}: {message}", path, finding)
-        pipeline.warnings.append(finding)
+        if len(pipeline.warnings) < MAX_FINDINGS:
+            pipeline.warnings.append(finding)
     return pipeline
 
 
@@ -35,7 +34,8 @@ def pipeline_findings(source: str, path: str, limits: Limits) -> list[Finding]:
     if validator:
         blanked = {(fault.line, fault.column) for fault in findings}  # these would be blamed a second time
         others = islice(chain(validator.findings(), validator.run_faults()), MAX_FINDINGS)
-        findings += validator.pipeline.warnings + [each for each in others if (each.line, each.column) not in blanked]
+        findings = findings[:MAX_FINDINGS] + validator.pipeline.warnings
+        findings += [each for each in others if (each.line, each.column) not in blanked]
     return sorted(dict.fromkeys(findings), key=lambda finding: (finding.line or 0, finding.column or 0))
 
 

@@ -8,6 +8,7 @@ from promptforge.errors import Finding
 from promptforge.yamlread import Scalar
 
 VERSION = "0.0.2"
+MAX_FINDINGS = 200  # of each sort, for one file
 SIZES = ("tiny", "small", "medium", "large", "vision")
 RUN_TYPES = ("value", "cmd", *SIZES)
 INPUT_TYPES = ("string", "bool", "number", "path")

@@ -1,10 +1,13 @@
 """From a YAML tree to a `Pipeline`: keys and types. A faulty field is noted and read as blank."""
 
+from itertools import islice
+
 from promptforge.errors import Finding, did_you_mean
 from promptforge.pipeline.fields import Fields
 from promptforge.pipeline.model import (
     API_OUTPUTS,
     INPUT_TYPES,
+    MAX_FINDINGS,
     RUN_TYPES,
     Action,
     Api,
@@ -29,7 +32,7 @@ def read_shape(root: Node, path: str) -> tuple[Pipeline, list[Finding]]:
         api=_api(api) if (api := top.nested("api")) else None,
         notify=top.flag("notify"),
     )
-    for key, dotted, known in top.unknown_keys():
+    for key, dotted, known in islice(top.unknown_keys(), MAX_FINDINGS):
         message = f"{path}: unknown field '{dotted}' is ignored"
         pipeline.warnings.append(Finding("warning", message, key.line, key.column, did_you_mean(key.text, known)))
     return pipeline, top.faults

@@ -6,7 +6,16 @@ from itertools import islice
 from typing import Literal
 
 from promptforge.errors import Finding, did_you_mean
-from promptforge.pipeline.model import PROVIDERS, QUERY_TAGS, VERSION, Action, Argument, Candidate, Pipeline
+from promptforge.pipeline.model import (
+    MAX_FINDINGS,
+    PROVIDERS,
+    QUERY_TAGS,
+    VERSION,
+    Action,
+    Argument,
+    Candidate,
+    Pipeline,
+)
 from promptforge.pipeline.operators import OPERATORS
 from promptforge.pipeline.order import find_cycle, run_order
 from promptforge.pipeline.pipes import braced_words, read_pipe, segments, unresolved
@@ -33,6 +42,7 @@ class Validator:
     def __init__(self, pipeline: Pipeline, source: str) -> None:
         self.pipeline, self.source = pipeline, source
         self.line_starts: list[int] = []
+        self.searches = 0
 
     def findings(self) -> Findings:
         """Errors that stop the file from loading, and warnings."""
@@ -61,6 +71,9 @@ class Validator:
 
     def within(self, scalar: Scalar, needle: str, offset: int = 0) -> Scalar:
         """The place in the file of the `needle` found at `offset` of the scalar's text, or else the scalar's."""
+        self.searches += 1
+        if self.searches > MAX_FINDINGS:  # each search may read the whole file
+            return scalar
         self.line_starts = self.line_starts or [0, *(found.end() for found in re.finditer("\n", self.source))]
         start = self.line_starts[min(scalar.line, len(self.line_starts)) - 1] + scalar.column - 1
         matches = re.compile(re.escape(needle)).finditer(self.source, start)

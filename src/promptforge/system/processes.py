@@ -12,7 +12,7 @@ import os
 import signal
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -58,26 +58,28 @@ class _Collector(asyncio.SubprocessProtocol):
 async def run_program(words: Sequence[str], max_output: int, stdin: IO[bytes] | None = None) -> Finished:
     mark = f"PROMPTFORGE_COMMAND_{os.urandom(6).hex()}"
     collector = _Collector(max_output)
-    transport = None
-    try:
-        transport, _ = await asyncio.get_running_loop().subprocess_exec(
+    starting = asyncio.ensure_future(
+        asyncio.get_running_loop().subprocess_exec(
             lambda: collector, *words, stdin=stdin or asyncio.subprocess.DEVNULL, env={**os.environ, mark: "1"}
         )
+    )
+    try:
+        # If it is cancelled while starting, asyncio kills only the program and then waits for its children.
+        transport, _ = await asyncio.shield(starting)
         await collector.over.wait()
         if len(collector.output) > max_output:
             raise TooMuchOutput
+        transport.close()
         if (status := transport.get_returncode() or 0) in (-signal.SIGINT, 128 + signal.SIGINT):
             await asyncio.sleep(_GRACE_SECONDS)  # Ctrl-C reached it first, and our own cancellation is on its way
         return Finished(status, bytes(collector.output), collector.errors.decode(errors="replace"))
     except (asyncio.CancelledError, TooMuchOutput):
-        _end_family(transport.get_pid() if transport and not collector.exited.is_set() else None, mark)
-        if transport:
-            with suppress(TimeoutError):  # a program run by sudo may be beyond our signals
+        with suppress(OSError):  # it never started, or it runs under sudo and is beyond our signals
+            transport, _ = await starting
+            with closing(transport):
+                _end_family(None if collector.exited.is_set() else transport.get_pid(), mark)
                 await asyncio.wait_for(collector.exited.wait(), _GRACE_SECONDS)
         raise
-    finally:
-        if transport:
-            transport.close()
 
 
 def _end_family(pid: int | None, mark: str) -> None:
