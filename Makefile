@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint live bench fuzz
 
 demo: .venv/installed-local
-	$(BIN)/promptforge run examples/triage.md -m local:tiny --input examples/data/tickets.txt
+	$(BIN)/promptforge run examples/extract.md -m local:tiny --input examples/data/messages.txt
 
 test: lint
 	$(BIN)/pytest -q -n auto

@@ -15,7 +15,7 @@ JSON data, and nobody changes one after handing it over.
 | `system`   | `op` and its fields                      | depends on `op`                       |
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -103,7 +103,7 @@ class Core(Protocol):
     def overdue(self) -> PromptError | None:
         """The failure to report if the running step is past its time limit. Safe from another thread."""
 
-    def files(self) -> dict[str, bytes]:
+    def files(self) -> Mapping[str, bytes]:
         """The store as it stands."""
 
     def close(self) -> None: ...

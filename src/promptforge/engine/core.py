@@ -1,5 +1,7 @@
 """One run of a prompt, as the harness sees it."""
 
+from collections.abc import Mapping
+
 from promptforge.effects import Answer, Effect, Emit, Step
 from promptforge.engine.calls.section import prelude_fault
 from promptforge.engine.run import Run
@@ -40,7 +42,7 @@ class PromptCore:
     def overdue(self) -> PromptError | None:
         return self._run.overdue(_GRACE_SECONDS)
 
-    def files(self) -> dict[str, bytes]:
+    def files(self) -> Mapping[str, bytes]:
         return self._run.store.files()
 
     def close(self) -> None:

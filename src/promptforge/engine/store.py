@@ -38,6 +38,22 @@ class _File:
         return starts
 
 
+class _Contents(Mapping[str, bytes]):
+    """Copies a file only if somebody asks for it, since the store may fill half of the memory."""
+
+    def __init__(self, files: dict[str, _File]) -> None:
+        self._files = files
+
+    def __getitem__(self, path: str) -> bytes:
+        return bytes(self._files[path].data)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+
 def range_fault(path: str, why: str) -> Fault:
     return store_fault("invalid_range", f"invalid line range for {path}: {why}", path)
 
@@ -51,8 +67,8 @@ class Store:
         for path, data in files.items():
             self._put(path, _File(data, is_text=None))
 
-    def files(self) -> dict[str, bytes]:
-        return {path: bytes(file.data) for path, file in self._files.items()}
+    def files(self) -> Mapping[str, bytes]:
+        return _Contents(self._files)
 
     def exists(self, path: str) -> bool:
         return path in self._files or path in self._folders

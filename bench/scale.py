@@ -1,0 +1,88 @@
+"""Times each large workload at a tenth of its size and in full, through every interface. Usage: [NAME...]
+
+The start-up of the interface is subtracted, so work that grows with its job shows a ratio near 10.
+"""
+
+import sys
+
+from rig import HERE, PROMPTFORGE, chain, each_pipeline, fanout, print_table, prompt, rig, section
+
+LOOP = "tools.add_local('step', 'd', {{n = 'integer'}}, function() return 'ok' end)\nmodels.loop(messages.new():user('rounds:{}'))"
+
+
+def big_var(kilobytes):
+    fill = f"var.rows = {{}}\nfor n = 1, {kilobytes} do var.rows[n] = ('x'):rep(1024) .. n end"
+    return prompt(fill, *(section(f"## S{n}", "var.last = #var.rows") for n in range(100)))
+
+
+def ranged_reads(mebibytes):
+    fill = f"for _ = 1, {mebibytes} do store.append('f', (('x'):rep(63) .. '\\n'):rep(16384)) end"
+    return prompt(f"{fill}\nfor n = 1, {mebibytes * 16384}, 40 do store.read('f', n, n + 39) end")
+
+
+def keys(count):
+    return prompt(
+        f"local t = {{}}\nfor n = 1, {count} do t['k' .. n] = n end\nfor _ in pairs(t) do end\nfor _ in next, t do end"
+    )
+
+
+def each(count):
+    items = f"{{tag: items, run: cmd, action: 'seq {count}'}}"
+    return each_pipeline("small", "{item}").replace("data: query_raw", "data: items, mods: trim") + f"- {items}\n"
+
+
+# Name -> the full size, and what makes the file for a size.
+WORKLOADS = {
+    "sections, a call in each": (20_000, chain),
+    "rounds of a tool loop": (1000, lambda n: prompt(LOOP.format(n), front="max_tool_iterations: 1000")),
+    "KiB in var, through 100 sections": (10_240, big_var),
+    "appends to a store file": (100_000, lambda n: prompt(f"for n = 1, {n} do store.append('f', n .. '\\n') end")),
+    "appends to a var list": (100_000, lambda n: prompt(f"var.l = {{}}\nfor n = 1, {n} do table.insert(var.l, n) end")),
+    "MiB read in ranges": (50, ranged_reads),
+    "keys under pairs and next": (100_000, keys),
+    "KiB in one streamed reply": (10_240, lambda n: prompt(f"return #models.infer('bytes:{n * 1024}')")),
+    "arms that each write a file": (100_000, lambda n: fanout(n, "store.write('out/' .. item, prose)\nreturn ''")),
+    "items of an each": (100_000, each),
+}
+
+
+def interfaces(bench, file):
+    for stale in bench.folder.glob("*results.jsonl*"):
+        stale.unlink()
+    rows = bench.write("rows.jsonl", "{}\n")
+    return {
+        "run": [PROMPTFORGE, "run", file],
+        "Python": [sys.executable, "-c", "import promptforge, sys; promptforge.run(sys.argv[1])", file],
+        "batch": [PROMPTFORGE, "batch", file, rows, "--out", "results.jsonl"],
+        "serve": [sys.executable, HERE / "call_served.py", PROMPTFORGE, file],
+    }
+
+
+def timings(bench, make, size):
+    text = make(size)
+    file = bench.write("work.yaml" if text.startswith("version") else "work.md", text)
+    return {name: bench.time(*words) for name, words in interfaces(bench, file).items()}
+
+
+def cell(least, tenth, full):
+    return f"{full.seconds:.2f} s (×{(full.seconds - least.seconds) / max(tenth.seconds - least.seconds, 0.01):.0f})"
+
+
+def workload_rows(bench, wanted):
+    for name, (size, make) in WORKLOADS.items():
+        if all(word in name for word in wanted):
+            timings(bench, make, 1)
+            least, tenth, full = (timings(bench, make, n) for n in (1, size // 10, size))
+            cells = [cell(least[interface], tenth[interface], full[interface]) for interface in full]
+            yield [f"{size:,} {name}", *cells, f"{full['run'].mebibytes:.0f} MiB"]
+
+
+def main():
+    with rig() as bench:
+        print_table(
+            ["Workload", "`run`", "Python", "`batch`", "`serve`", "Peak of `run`"], workload_rows(bench, sys.argv[1:])
+        )
+
+
+if __name__ == "__main__":
+    main()
