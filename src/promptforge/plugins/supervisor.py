@@ -6,12 +6,14 @@ It imports only the standard library, so it starts fast.
 """
 
 import os
+import select
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 
 _POLL_SECONDS = 0.1
+_POLLS_AFTER_HANG_UP = 5
 _GRACE_SECONDS = 1  # less than the SDK gives this script between SIGTERM and SIGKILL
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -25,11 +27,20 @@ def supervise(parent: int, command: list[str]) -> str:
         server = subprocess.Popen(command, process_group=0)
     except OSError as error:
         return f"cannot run {command[0]}: {error.strerror}"
-    while server.returncode is None and not signals and os.getppid() == parent:
+    polls_left = _POLLS_AFTER_HANG_UP
+    while server.returncode is None and not signals and os.getppid() == parent and polls_left:
         with suppress(subprocess.TimeoutExpired):
             server.wait(_POLL_SECONDS)
+        polls_left -= input_has_closed()
     status = end_group(server)
     return f"(exit status {status})" if status >= 0 else f"(killed by signal {-status})"
+
+
+def input_has_closed() -> bool:
+    """That is how the SDK asks a server to end. It would wait 2 s for a hung one, which is too long after Ctrl-C."""
+    watcher = select.poll()
+    watcher.register(sys.stdin, select.POLLHUP)
+    return bool(watcher.poll(0))
 
 
 def adopt_orphans() -> None:
