@@ -250,3 +250,24 @@ def test_a_command_has_the_terminal_and_ctrl_c_ends_its_children(home, how):
         assert has_ended(pid)
     os.close(keyboard)
     os.close(terminal)
+
+
+def test_a_failed_action_resumes_on_its_nodes_and_repeats_no_command(home, server):
+    home.action("job", step("a", "cmd", "echo once >> log; echo go"), step("b", "small", "{v}", val("v", "a")))
+    home.configure(node(server, "small"))
+    server.script.append({"status": 400})
+    assert home.do("job").returncode == 1
+    resumed = subprocess.run([PROGRAM[0], "resume"], capture_output=True, text=True)
+    assert (resumed.stdout, Path("log").read_text()) == ("echo: go\n", "once\n")
+
+
+def test_a_recording_replays_in_another_folder_and_touches_nothing(home, monkeypatch):
+    sources = val("t", "query_file_path", mods="text|file:copy.txt"), val("when", "system_timestamp")
+    home.action("job", step("a", "cmd", "echo {t} {when} $$ | tee log", *sources))
+    Path("in.txt").write_text("words")
+    recorded = home.do("job", "in.txt", "--record", str(home.root / "job.json")).stdout
+    (home.root / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert recorded.startswith("words ")
+    assert home.do("job", "in.txt", "--replay", str(home.root / "job.json")).stdout == recorded
+    assert os.listdir() == []

@@ -46,7 +46,7 @@ def test_every_fault_is_found_in_one_pass_with_its_place(saved):
     assert [(f.severity, f.line, f.column, f.hint) for f in pipeline_findings(saved, "t.yaml", Limits())] == [
         ("error", 6, 10, "did you mean `small`?"),
         ("warning", 7, 5, "did you mean `val`?"),
-        ("error", 12, 28, None),
+        ("error", 12, 28, "name an argument, a step's tag or a provider"),
         ("error", 12, 48, "did you mean `upper`?"),
         ("error", 12, 58, "add a candidate with `data: three` to this step"),
         ("error", 15, 11, "did you mean `text`?"),

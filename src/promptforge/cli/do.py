@@ -9,7 +9,7 @@ import click
 
 from promptforge.cli import run
 from promptforge.cli.progress import Progress
-from promptforge.cli.running import carry_out, check_destinations, operator_for, report, save_files
+from promptforge.cli.running import operator_for, report
 from promptforge.cli.show import exit_status, print_error, print_json
 from promptforge.config import load_config
 from promptforge.effects import EffectError, Operator
@@ -146,10 +146,7 @@ def _run(program: Program, words: list[str], given: Given, config: Config, catal
         use_clipboard=output.mode != "json",
     )
     _use_cluster(job, catalog, output)
-    check_destinations(job, given["output"], given["save"])
-    warnings = run._add_files(job, given["input_path"], given["files"], config.limits) + run.findings_of(program)
-    outcome = carry_out(job, config, progress, warnings)
-    save_files(job, outcome, progress, given["output"], given["save"])
+    outcome = run.execute(job, config, progress, given)
     if given["as_json"] or (outcome.error and not output.is_log):
         report(outcome, progress, given["as_json"])
     if outcome.error:
@@ -176,12 +173,11 @@ def _use_cluster(job: Job, catalog: Catalog, output: Output) -> None:
         return
     if catalog.config_fault:
         raise catalog.config_fault
-    if cluster.nodes and isinstance(job.program.tree, Prompt):
-        # A conversation stays with one model, and nobody is asked about a fallback, so local nodes come first.
-        job.routes = {role: nodes[:1] for role, nodes in cluster.routes(roles).items()}
-    elif cluster.nodes:
-        job.routes = cluster.routes(roles)
+    if cluster.nodes:
+        most = 1 if isinstance(job.program.tree, Prompt) else None  # a conversation stays with one model
+        job.routes = {role: nodes[:most] for role, nodes in cluster.routes(roles).items()}
         job.roles_fell_back = cluster.lacks_any(roles) and output.mode != "test"
+        job.notes["vibe_config"] = str(cluster.path)
 
 
 def _notify(name: str, output: Output) -> None:

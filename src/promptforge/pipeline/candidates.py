@@ -54,7 +54,7 @@ class Chooser:
             names = ", ".join(sorted({name.text for name in losers}))
             advice = "Add a fallback candidate (no `when`) or declare the skip with `off`."
             message = f"{action.label}: val '{names}' has no winning candidate. {advice}"
-            raise PromptError("Step", message, line=losers[0].line)
+            raise PromptError("Step", message, line=losers[0].line, column=losers[0].column)
         return self.fan_out(action, winners)
 
     def source(self, data: Scalar | None) -> str:
@@ -71,7 +71,7 @@ class Chooser:
         if (check := candidate.fail) and not (yield from self.holds(check, value)):
             message = f"{action.label}: val '{candidate.name.text}' failed check '{check.text}'."
             start = quoted(as_lines(value[:_SHOWN_CHARACTERS])) + "..." * (len(value) > _SHOWN_CHARACTERS)
-            raise PromptError("Step", message, line=check.line, detail=f"the value was {start}")
+            raise PromptError("Step", message, line=check.line, column=check.column, detail=f"the value was {start}")
         return value
 
     def holds(self, guard: Scalar, text: str) -> Needs[bool]:
@@ -83,7 +83,7 @@ class Chooser:
             try:
                 outcome = call.build(self.values)(value)
             except OperatorError as error:
-                raise PromptError("Step", error.message, line=pipe.line, hint=error.hint) from None
+                raise PromptError("Step", error.message, line=pipe.line, column=pipe.column, hint=error.hint) from None
             if isinstance(outcome, SystemCall):
                 outcome = outcome.finish((yield Need("system", outcome.request, pipe.line, call.operator.acts)))
             value = as_value(outcome)

@@ -91,6 +91,7 @@ class Providers:
                         f"Query value for '{data.text}' is empty in action '{action.tag}'. "
                         "Provide a query or add a `when` guard.",
                         line=data.line,
+                        column=data.column,
                         detail=excuse.message if excuse else None,
                         hint=excuse.hint if excuse else None,
                     )

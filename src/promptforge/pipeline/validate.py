@@ -225,7 +225,8 @@ class Validator:
         elif data.text == "query":
             yield _error(data, f"{subject} uses bare 'query' — use 'query_raw' instead.")
         elif must_be_tag and data.text not in self.pipeline.tags:
-            hint = did_you_mean(data.text, sorted(self.pipeline.tags | PROVIDERS))
+            nearest = did_you_mean(data.text, sorted(self.pipeline.tags | PROVIDERS))
+            hint = nearest or "name an argument, a step's tag or a provider"
             yield _error(data, f"{subject} references unknown tag '{data.text}'.", hint)
 
     def operator_arguments(self, action: Action) -> Findings:
