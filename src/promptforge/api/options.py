@@ -1,0 +1,110 @@
+"""The keyword arguments of `run` and `arun`, and the job that they describe."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict
+
+from promptforge.effects import Event
+from promptforge.engine.faults import Fault
+from promptforge.engine.store_paths import check_path
+from promptforge.errors import did_you_mean, usage_error
+from promptforge.harness.files import gather_files, read_input
+from promptforge.harness.job import Job
+from promptforge.harness.program import Program
+from promptforge.limits import Limits
+from promptforge.plugins.builtin import BUILT_IN
+from promptforge.settings import PluginSpec
+
+StrPath = str | PathLike[str]
+Content = str | bytes | PathLike[str]  # a string is the text itself, never a file's name
+Arguments = str | Mapping[str, object] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Plugin:
+    """Functions as tools. Only a `trusted` Plugin's output reaches the prompt outside the untrusted envelope."""
+
+    functions: Sequence[Callable[..., Any]]
+    trusted: bool = False
+
+
+class Options(TypedDict, total=False):
+    input: Content | None
+    files: Mapping[str, Content] | Iterable[StrPath] | None
+    model: str | Mapping[str, str] | None
+    config: StrPath | None
+    plugins: Mapping[str, Plugin | Sequence[Callable[..., Any]]] | None
+    concurrency: int | None
+    max_calls: int | None
+    record: bool
+    yes: bool
+    on_event: Callable[[Event], object] | None
+    ask: Callable[[str], str | Awaitable[str]] | None
+    confirm: Callable[[str], bool | Awaitable[bool]] | None
+
+
+def check_options(args: Arguments, options: Options) -> None:
+    for name in options.keys() - Options.__optional_keys__:
+        hint = did_you_mean(name, Options.__optional_keys__) or "the file's own arguments go in a dict, second"
+        raise TypeError(f"unexpected keyword argument `{name}`: {hint}")
+    if not isinstance(args, str | Mapping | None):
+        raise TypeError(f"the arguments must be a string or a mapping, not {type(args).__name__}")
+    for name, value, least in (
+        ("concurrency", options.get("concurrency"), 1),
+        ("max_calls", options.get("max_calls"), 0),
+    ):
+        if value is not None and (not isinstance(value, int) or value < least):
+            raise usage_error(f"`{name}` takes a whole number, {least} or more, not {value!r}")
+
+
+def job_for(program: Program, args: Arguments, options: Options, limits: Limits, skipped: list[str]) -> Job:
+    given, model = options.get("input"), options.get("model") or {}
+    return Job(
+        program,
+        args,
+        input=None if given is None else _bytes_of(given, "the input", limits),
+        files=_store_files(options.get("files") or {}, limits, skipped),
+        models=[model] if isinstance(model, str) else [f"{role}={name}" for role, name in model.items()],
+        concurrency=options.get("concurrency"),
+        max_calls=options.get("max_calls"),
+        assume_yes=options.get("yes", False),
+        record=options.get("record", True),
+    )
+
+
+def plugin_specs(options: Options) -> dict[str, PluginSpec]:
+    specs = {}
+    for name, given in (options.get("plugins") or {}).items():
+        plugin = given if isinstance(given, Plugin) else Plugin(given)
+        if not isinstance(plugin.functions, Sequence) or not all(map(callable, plugin.functions)):
+            raise TypeError(f"the Plugin {name} must be a list of functions")
+        if name in BUILT_IN:
+            raise usage_error(f"{name} is built in, and cannot be replaced")
+        specs[name] = PluginSpec(functions=plugin.functions, trusted=plugin.trusted)
+    return specs
+
+
+def _store_files(
+    files: Mapping[str, Content] | Iterable[StrPath], limits: Limits, skipped: list[str]
+) -> dict[str, bytes]:
+    if not isinstance(files, Mapping):
+        return gather_files(map(Path, [files] if isinstance(files, str | PathLike) else files), limits, skipped.append)
+    for name in files:
+        try:
+            check_path(name)
+        except Fault as fault:
+            raise usage_error(f"{name} cannot be in the store: {fault.message}") from None
+    return {name: _bytes_of(content, name, limits) for name, content in files.items()}
+
+
+def _bytes_of(content: Content, what: str, limits: Limits) -> bytes:
+    if isinstance(content, PathLike):
+        return read_input(Path(content), limits)
+    if not isinstance(content, str | bytes):
+        raise TypeError(f"{what} must be text, bytes or a Path, not {type(content).__name__}")
+    try:
+        return content.encode() if isinstance(content, str) else content
+    except UnicodeEncodeError:
+        raise usage_error(f"{what} is not valid UTF-8") from None

@@ -1,0 +1,1 @@
+"""Runs one file over a data set, here or through Temporal."""

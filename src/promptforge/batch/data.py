@@ -1,0 +1,157 @@
+"""A data set: a table, a JSON Lines file or a folder of files."""
+
+import csv
+import os
+import stat
+from array import array
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import orjson
+
+from promptforge.batch.inputs import INPUT, STORE, Inputs, inputs_of
+from promptforge.batch.rows import Note, Row, Rows
+from promptforge.batch.table import read_table
+from promptforge.errors import PromptError, usage_error
+from promptforge.harness.files import read_input
+from promptforge.harness.job import Job
+from promptforge.limits import Limits
+from promptforge.prompt.tree import Prompt
+from promptforge.system.walk import walk_files
+
+_TABLES = (".csv", ".tsv")
+_JSON_LINES = (".jsonl", ".ndjson")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_SHOWN_SKIPPED = 5
+
+
+class DataSet:
+    """It is read twice, a row at a time: to find its faults before anything is spent, and then to run."""
+
+    def __init__(self, path: Path, job: Job, column: str | None, limits: Limits, results: Path, note: Note) -> None:
+        self.path = path
+        self._job, self._limits, self._results, self._note = job, limits, results, note
+        self._inputs = inputs_of(job, column)
+        self.digests = array("Q", (row.digest() for row in self._read(note)))
+        if not self.digests:
+            raise usage_error(f"{path} has no rows", "a table's first line names its columns")
+
+    def rows(self, is_wanted: Callable[[int], bool]) -> Iterator[tuple[int, Row]]:
+        """With their numbers, counted from 1."""
+        rows = self._read(lambda _: None)
+        for number, expected in enumerate(self.digests, 1):
+            row = next(rows, None)
+            if is_wanted(number):
+                if row is None or row.digest() != expected:
+                    raise PromptError("Input", f"{self.path} changed during the batch", hint="run the command again")
+                yield number, row
+
+    def _read(self, note: Note) -> Rows:
+        try:
+            yield from self._reader(note)
+        except OSError as error:
+            raise usage_error(f"cannot read {self.path}: {error.strerror}") from None
+        except PromptError as error:
+            error.path = str(self.path)
+            raise
+
+    def _reader(self, note: Note) -> Rows:
+        mode, suffix = self.path.stat().st_mode, self.path.suffix.lower()
+        if stat.S_ISDIR(mode):
+            target = _file_target(self._job, self._inputs)
+            return (self._file_row(file, target) for file in self._files)
+        if not stat.S_ISREG(mode):
+            raise usage_error("the data must be a file or a folder, since it is read twice", "save it first")
+        if suffix in _JSON_LINES:
+            return _read_json_lines(self.path, self._inputs, note)
+        if suffix not in _TABLES:
+            raise usage_error("the data must be a .csv, .tsv or .jsonl file, or a folder", "save it as one of those")
+        csv.field_size_limit(2**31 - 1)
+        return read_table(self.path, self._inputs, note)
+
+    @cached_property
+    def _files(self) -> list[str]:
+        """Listed once, since the runs may add to the folder."""
+        skipped: list[Path] = []
+        ours = {os.path.realpath(path) for path in (self._results, self._job.program.path)}
+        root = self.path.resolve()
+        files = [str(file.relative_to(root)) for file in walk_files(root, skipped.append) if str(file) not in ours]
+        if skipped:
+            names = ", ".join(path.name for path in skipped[:_SHOWN_SKIPPED]) + ", ..." * (
+                len(skipped) > _SHOWN_SKIPPED
+            )
+            self._note(f"Skipped {len(skipped)} hidden, ignored or unusable: {names}")
+        return files
+
+    def _file_row(self, name: str, target: str) -> Row:
+        row, path = Row(file=os.fsencode(name).decode(errors="replace")), self.path / name
+        try:
+            if row.file != name:
+                row.fault = usage_error("the file's name is not UTF-8")
+            elif target in self._inputs.paths:
+                row.values[target] = os.path.abspath(path)
+            else:
+                data = read_input(path, self._limits)
+                row.values[target] = data if target in (INPUT, STORE) else data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            row.fault = usage_error(f"the file is not UTF-8 text (at byte {error.start})")
+        except PromptError as error:
+            row.fault = error
+        return row
+
+
+def _file_target(job: Job, inputs: Inputs) -> str:
+    """Where each file of a folder goes."""
+    tree = job.program.tree
+    reads_files = isinstance(tree, Prompt) and any(plugin.id == "promptforge/files" for plugin in tree.front.plugins)
+    if inputs.column:
+        raise usage_error("a folder has no columns, so --column does not apply")
+    if INPUT in inputs.texts or reads_files:
+        choices = [INPUT if INPUT in inputs.texts else STORE]
+    else:
+        choices = [name for name in inputs.paths if name in inputs.required] or inputs.texts or inputs.required
+    if not choices:
+        hint = "declare an `input:`, or one required argument for the file's text"
+        raise usage_error(f"{job.program.name} has no place for each file", hint)
+    if missing := [name for name in inputs.required if name != choices[0]]:
+        raise usage_error(f"a folder has no value for `{missing[0]}`", f"give one with -a {missing[0]}=VALUE")
+    return choices[0]
+
+
+def _read_json_lines(path: Path, inputs: Inputs, note: Note) -> Rows:
+    unused: dict[str, None] = {}
+
+    @lru_cache(maxsize=256)
+    def keys_for(keys: tuple[str, ...]) -> dict[str, str]:
+        found = {name: keys[at] for name, at in inputs.match(keys).items()}
+        unused.update((key, None) for key in keys if key not in found.values() and len(unused) < 20)
+        return found
+
+    first, any_fits = None, False
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line := line.removeprefix(_BYTE_ORDER_MARK).strip():
+                row = _json_row(line, number, inputs, keys_for)
+                first, any_fits = first or row, any_fits or not row.fault
+                yield row
+    if first and first.fault and not any_fits:
+        first.fault.line = first.line
+        raise first.fault
+    if unused:
+        note(f"Keys that the file does not take: {', '.join(unused)}")
+
+
+def _json_row(line: bytes, number: int, inputs: Inputs, keys_for: Callable[[tuple[str, ...]], dict[str, str]]) -> Row:
+    try:
+        value = orjson.loads(line)
+        if isinstance(value, str) and inputs.texts:
+            return Row({inputs.texts[0]: value}, number)
+        if not isinstance(value, dict):
+            raise usage_error("the line is not a JSON object")
+        return Row({name: value[key] for name, key in keys_for(tuple(value)).items()}, number)
+    except orjson.JSONDecodeError as error:
+        hint = "JSON Lines is UTF-8, with one whole object on each line"
+        return Row(line=number, fault=usage_error(f"the line is not JSON: {error.msg} at column {error.colno}", hint))
+    except PromptError as error:
+        return Row(line=number, fault=error)

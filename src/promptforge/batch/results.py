@@ -1,0 +1,193 @@
+"""The results file, which is also all that a batch remembers.
+
+Each line has an `origin`: the names of the file and the data, and digests of the file with its settings and
+of the row. A success is kept for whichever row has its digest now, so rows may be added or moved. If no row
+has it, the file is refused untouched. A failure, and a last line torn by a kill, are dropped and done again.
+"""
+
+import fcntl
+import os
+import stat
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import orjson
+
+from promptforge.errors import PromptError
+
+Line = dict[str, Any]
+
+_NONE = -1
+_START = b'{"row":'
+_ELSEWHERE = "choose another --out, or delete that file to start afresh"
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    file: str
+    data: str
+    file_digest: str
+    keeps_earlier: bool = False  # successes of the same file stand, though it or its settings have changed
+
+
+class Results:
+    def __init__(self, path: Path, origin: Origin, digests: "array[int]") -> None:
+        self.path, self._origin, self._digests = path, origin, digests
+        self._offsets = array("q", [_NONE]) * len(digests)  # of each row's line
+        self._is_tidy = True  # one line a row, in order, and nothing else
+        self._last_row = 0
+        self._has_lines = False  # that a batch wrote
+        self._file: BinaryIO
+        self.is_new = not path.exists()
+
+    def __enter__(self) -> Self:
+        try:
+            self._file = _open_locked(self.path)
+            try:
+                self._adopt()
+                self.tidy()
+            except BaseException:
+                self._file.close()
+                raise
+        except OSError as error:
+            raise self._unwritable(error) from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    @property
+    def count(self) -> int:
+        return len(self._offsets) - self._offsets.count(_NONE)
+
+    def lacks(self, number: int) -> bool:
+        return self._offsets[number - 1] == _NONE
+
+    def add(self, number: int, line: Line) -> None:
+        origin = self._origin
+        stamp = {
+            "file": origin.file,
+            "data": origin.data,
+            "digest": f"{origin.file_digest}-{self._digests[number - 1]:016x}",
+        }
+        data = memoryview(orjson.dumps({"row": number, **line, "origin": stamp}, option=orjson.OPT_APPEND_NEWLINE))
+        try:
+            offset = os.lseek(self._file.fileno(), 0, os.SEEK_END)
+            while data:  # past the buffer, so that a kill loses nothing
+                data = data[os.write(self._file.fileno(), data) :]
+        except OSError as error:
+            raise self._unwritable(error) from None
+        self._place(number, offset)
+
+    def tidy(self) -> None:
+        """Puts the lines in row order, in one step that a kill cannot leave half done."""
+        if self._is_tidy:
+            return
+        target = Path(os.path.realpath(self.path))
+        draft = target.with_name(f".{target.name}.tmp")
+        try:
+            draft.unlink(missing_ok=True)
+            copy = _open_locked(draft, stat.S_IMODE(target.stat().st_mode))
+            self._copy_in_order(target, copy)
+            draft.replace(target)
+        except OSError as error:
+            raise self._unwritable(error) from None
+        finally:
+            draft.unlink(missing_ok=True)
+        self._file.close()
+        self._file, self._is_tidy = copy, True
+
+    def _copy_in_order(self, source: Path, copy: BinaryIO) -> None:
+        size = 0
+        with source.open("rb") as lines:
+            for number, offset in enumerate(self._offsets, 1):
+                if offset != _NONE:
+                    lines.seek(offset)
+                    self._offsets[number - 1], self._last_row = size, number
+                    size += copy.write(_numbered(lines.readline(), number))
+        copy.flush()
+        os.fsync(copy.fileno())
+
+    def _place(self, number: int, offset: int) -> None:
+        self._offsets[number - 1] = offset
+        self._is_tidy &= number > self._last_row
+        self._last_row = number
+
+    def _adopt(self) -> None:
+        moved: dict[int, list[int]] = defaultdict(list)  # offsets by digest
+        offset = 0
+        self._file.seek(0)
+        for at, text in enumerate(self._file, 1):
+            number, digest = self._success_in(text, at) or (0, None)
+            if 0 < number <= len(self._digests) and self._digests[number - 1] == digest and self.lacks(number):
+                self._place(number, offset)
+                self._is_tidy &= text.endswith(b"\n")
+            else:
+                self._is_tidy = False
+                if digest is not None:
+                    moved[digest].append(offset)
+            offset += len(text)
+        if moved:
+            self._follow(moved)
+
+    def _follow(self, moved: dict[int, list[int]]) -> None:
+        for index, digest in enumerate(self._digests):
+            if self._offsets[index] == _NONE and (offsets := moved.get(digest)):
+                self._offsets[index] = offsets.pop()
+        if lost := [offset for offsets in moved.values() for offset in offsets]:
+            self._file.seek(min(lost))
+            line = orjson.loads(self._file.readline())
+            message = f"{self.path} holds results of rows that are not in {self._origin.data}"
+            detail = f"{len(lost):,} of them; the first was row {line['row']} of {line['origin']['data']}"
+            hint = f"{_ELSEWHERE}; to redo a row that you have edited, delete its line"
+            raise PromptError("Usage", message, detail=detail, hint=hint)
+
+    def _success_in(self, text: bytes, at: int) -> tuple[int, int] | None:
+        """Its row's number and digest. None for a line that can be dropped."""
+        try:
+            line = orjson.loads(text)
+            file_digest, row_digest = line["origin"]["digest"].split("-")
+            self._check_origin(line["ok"], line["origin"]["file"], line["origin"]["data"], file_digest)
+            self._has_lines = True
+            return (int(line["row"]), int(row_digest, 16)) if line["ok"] else None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            is_torn = not text.endswith(b"\n") and (self._has_lines or _START.startswith(text[: len(_START)]))
+            if is_torn or not text.strip():
+                return None
+            raise PromptError("Usage", f"line {at} of {self.path} is not a batch's result", hint=_ELSEWHERE) from None
+
+    def _check_origin(self, ok: bool, file: str, data: str, file_digest: str) -> None:
+        ours, is_unchanged = self._origin, file_digest == self._origin.file_digest
+        if (not is_unchanged and file != ours.file) or (not ok and data != ours.data):
+            raise PromptError("Usage", f"{self.path} holds the results of {file} over {data}", hint=_ELSEWHERE)
+        if ok and not is_unchanged and not ours.keeps_earlier:
+            message = f"{self.path} holds results of another version of {file}, or of other -a, -m, --input or --files"
+            raise PromptError("Usage", message, hint=f"{_ELSEWHERE}; or pass --keep-earlier to do only the other rows")
+
+    def _unwritable(self, error: OSError) -> PromptError:
+        return PromptError("Output", f"cannot write {self.path}: {error.strerror}")
+
+
+def _numbered(text: bytes, number: int) -> bytes:
+    if text.startswith(b"%b%d," % (_START, number)) and text.endswith(b"\n"):
+        return text
+    return orjson.dumps(orjson.loads(text) | {"row": number}, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _open_locked(path: Path, mode: int = 0o666) -> BinaryIO:
+    """The lock lasts as long as the file is open, so a killed batch leaves none behind."""
+    if path.exists() and not path.is_file():
+        raise PromptError("Usage", f"--out takes a regular file, which {path} is not")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = open(path, "a+b", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # else its holder has just replaced it
+            return file
+    except BlockingIOError:
+        pass
+    file.close()
+    raise PromptError("Usage", f"another batch is writing {path}", hint="wait for it, or choose another --out")

@@ -1,0 +1,29 @@
+"""One row of a data set."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Any
+
+from promptforge.errors import PromptError
+
+Note = Callable[[str], None]  # tells the user what was passed over
+
+
+@dataclass(slots=True)
+class Row:
+    values: dict[str, Any] = field(default_factory=dict)  # by input
+    line: int | None = None  # where it starts in a data file
+    file: str | None = None  # its name in a folder
+    fault: PromptError | None = None  # why it cannot run
+
+    def digest(self) -> int:
+        """Stands for what the run would be given, however the data file spells it."""
+        return digest(self.file, sorted(self.values.items()), bool(self.fault))
+
+
+Rows = Iterator[Row]
+
+
+def digest(*parts: object) -> int:
+    return int.from_bytes(blake2b(ascii(parts).encode(), digest_size=8).digest())

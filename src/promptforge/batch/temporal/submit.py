@@ -1,0 +1,78 @@
+"""The submitter's side: starts each row's workflow, or finds the one that an earlier submitter started."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from promptforge.batch.results import Line, Results
+from promptforge.batch.rows import Note, digest
+from promptforge.batch.runner import Perform, failure
+from promptforge.batch.temporal.link import Link, job_to_json
+from promptforge.batch.temporal.workflows import ROW_FAILED, RowWorkflow
+from promptforge.errors import PromptError
+from promptforge.harness.files import save_file
+from promptforge.harness.job import Job
+
+
+@asynccontextmanager
+async def submitter(address: str, queue: str, results: Results, note: Note) -> AsyncIterator[Perform]:
+    """While a batch is unfinished, a file beside its results holds the id by which Temporal knows it."""
+    link = await Link.connect(address, queue)
+    marker = results.path.with_name(f".{results.path.name}.temporal")
+    try:
+        if not await _has_workers(link):
+            note(f"No worker is listening yet. Start one with `promptforge worker --temporal {address}`.")
+        yield partial(_submit, link, _batch_id(marker, results.is_new))
+    except RPCError as error:
+        hint = "run the command again to go on; finished rows are kept"
+        raise PromptError("Temporal", f"Temporal at {address} failed: {error.message}", hint=hint) from None
+    marker.unlink(missing_ok=True)
+
+
+def _batch_id(marker: Path, is_new: bool) -> str:
+    if is_new or not marker.exists():
+        save_file(marker, os.urandom(8).hex().encode())
+    return marker.read_text()
+
+
+async def _has_workers(link: Link) -> bool:
+    request = DescribeTaskQueueRequest(
+        namespace=link.client.namespace,
+        task_queue=TaskQueue(name=link.queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    return bool((await link.client.workflow_service.describe_task_queue(request)).pollers)
+
+
+async def _submit(link: Link, batch: str, number: int, job: Job) -> Line:
+    sent = job_to_json(job)
+    row_id = f"promptforge-{batch}-{number}-{digest(sent):016x}"
+    try:
+        handle = await link.client.start_workflow(
+            RowWorkflow.run,
+            await link.pack(sent),
+            id=row_id,
+            task_queue=link.queue,
+            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+        )
+    except WorkflowAlreadyStartedError:  # it is running, or it has succeeded
+        handle = link.client.get_workflow_handle_for(RowWorkflow.run, row_id)
+    try:
+        parcel = await handle.result()
+    except WorkflowFailureError as error:
+        cause = error.cause.__cause__ or error.cause
+        if not (isinstance(cause, ApplicationError) and cause.type == ROW_FAILED):
+            return failure(PromptError("Temporal", f"no worker finished the row: {cause}", detail=f"workflow {row_id}"))
+        parcel = cause.details[0]
+    line: Line = await link.unpack(parcel)
+    return line

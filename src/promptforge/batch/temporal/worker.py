@@ -1,0 +1,78 @@
+"""The worker's side: runs rows with this machine's configuration and keys."""
+
+import asyncio
+import logging
+from datetime import timedelta
+from functools import lru_cache
+
+from temporalio import activity
+from temporalio.worker import Worker
+
+from promptforge.batch.results import Line
+from promptforge.batch.rows import Note
+from promptforge.batch.runner import RowRuntime, failure
+from promptforge.batch.temporal.link import Link, job_from_json
+from promptforge.batch.temporal.workflows import LOST_AFTER, ROW_ACTIVITY, PieceWorkflow, RowWorkflow, row_failed
+from promptforge.errors import PromptError
+from promptforge.harness.program import parse_program
+from promptforge.settings import Config
+
+_BEAT = LOST_AFTER / 5
+_GRACE = timedelta(seconds=3)  # for rows to end when the worker is stopped; other workers take over the rest
+
+_parsed = lru_cache(maxsize=16)(parse_program)
+
+
+class _Rows:
+    def __init__(self, link: Link, runtime: RowRuntime, record: bool) -> None:
+        self._link, self._runtime, self._record = link, runtime, record
+
+    @activity.defn(name=ROW_ACTIVITY)
+    async def run(self, parcel: bytes) -> bytes:
+        beating = asyncio.create_task(_beat())
+        try:
+            line = await self._line_for(parcel)
+            answer = await self._link.pack(line)
+        finally:
+            beating.cancel()
+        if not line["ok"]:
+            raise row_failed(line["error"]["message"], answer)
+        return answer
+
+    async def _line_for(self, parcel: bytes) -> Line:
+        sent = await self._link.unpack(parcel)
+        try:
+            job = job_from_json(_parsed(sent["source"], sent["path"], self._runtime.config.limits), sent)
+        except PromptError as error:
+            return failure(error)
+        job.record &= self._record
+        return await self._runtime.perform(job)
+
+
+async def _beat() -> None:
+    while True:
+        await asyncio.sleep(_BEAT.total_seconds())
+        activity.heartbeat()
+
+
+async def work(address: str, queue: str, config: Config, concurrency: int, record: bool, note: Note) -> None:
+    """Until it is cancelled."""
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # else each failed row prints a traceback
+    link = await Link.connect(address, queue)
+    async with RowRuntime(config, concurrency) as runtime:
+        worker = Worker(
+            link.client,
+            task_queue=queue,
+            workflows=[RowWorkflow, PieceWorkflow],
+            activities=[_Rows(link, runtime, record).run],
+            max_concurrent_activities=concurrency,
+            max_cached_workflows=0,  # so that no workflow waits for a worker that is gone
+            max_heartbeat_throttle_interval=_BEAT,
+            graceful_shutdown_timeout=_GRACE,
+        )
+        try:
+            async with worker:
+                note(f"Waiting for rows on the queue `{queue}` at {address}, {concurrency} at a time.")
+                await asyncio.Future()
+        except RuntimeError as error:
+            raise PromptError("Temporal", f"the worker stopped: {error}") from None

@@ -1,0 +1,43 @@
+"""The two workflows. They are deterministic, and never look inside what they carry."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ApplicationError
+
+ROW_ACTIVITY = "promptforge.run"
+ROW_FAILED = "RowFailed"
+LOST_AFTER = timedelta(seconds=15)
+ATTEMPTS = 10  # so that a row which kills its worker cannot go on doing so
+
+
+@workflow.defn(name="promptforge.row", sandboxed=False)
+class RowWorkflow:
+    """It fails if the row does, which lets the same id be started again."""
+
+    @workflow.run
+    async def run(self, job: bytes) -> bytes:
+        line: bytes = await workflow.execute_activity(
+            ROW_ACTIVITY,
+            job,
+            result_type=bytes,
+            start_to_close_timeout=timedelta(days=30),
+            heartbeat_timeout=LOST_AFTER,
+            retry_policy=RetryPolicy(maximum_attempts=ATTEMPTS),
+        )
+        return line
+
+
+@workflow.defn(name="promptforge.piece", sandboxed=False)
+class PieceWorkflow:
+    """Holds a part of something that is too large for one payload."""
+
+    @workflow.run
+    async def run(self, piece: bytes) -> bytes:
+        return piece
+
+
+def row_failed(message: str, line: bytes) -> ApplicationError:
+    """The run's own failure. The model client has made its retries already."""
+    return ApplicationError(message[:500], line, type=ROW_FAILED, non_retryable=True)

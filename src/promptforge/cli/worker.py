@@ -1,0 +1,30 @@
+"""`promptforge worker`."""
+
+from pathlib import Path
+
+import click
+
+from promptforge.batch.runner import usual_concurrency
+from promptforge.cli import options
+from promptforge.cli.batch import note, require_temporal, task_queue
+from promptforge.cli.running import run_until_signal
+from promptforge.config import load_config
+
+
+@click.command("worker")
+@click.option("--temporal", required=True, metavar="HOST:PORT", help="The Temporal server.")
+@task_queue
+@options.config
+@click.option("--concurrency", type=click.IntRange(1), metavar="N", help="How many rows, and model calls, at once.")
+@options.no_record
+def command(temporal: str, task_queue: str, config_path: Path | None, concurrency: int | None, no_record: bool) -> None:
+    """Run the rows that `batch --temporal` submits, with this machine's configuration and keys.
+
+    Whoever can reach the queue can run prompts, and a pipeline's shell commands, on this machine.
+    """
+    require_temporal()
+    from promptforge.batch.temporal.worker import work
+
+    config = load_config(config_path)
+    concurrency = concurrency or usual_concurrency(config, config.models.values())
+    run_until_signal(work(temporal, task_queue, config, concurrency, not no_record, note))

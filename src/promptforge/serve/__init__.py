@@ -1,0 +1,1 @@
+"""Offers prompts and pipelines as the tools of an MCP server."""
