@@ -8,14 +8,16 @@ import click
 
 from promptforge.cli import options
 from promptforge.cli.progress import Progress
-from promptforge.cli.running import carry_out, check_destinations, operator_for, report, save_files
+from promptforge.cli.running import carry_out, check_destinations, operator_for, report, save_everything
 from promptforge.config import load_config
 from promptforge.errors import Finding, did_you_mean, usage_error
 from promptforge.harness.arguments import declared_arguments, query_name
-from promptforge.harness.job import Job
+from promptforge.harness.job import Job, Outcome
 from promptforge.harness.program import Program, load_program
+from promptforge.harness.transcript import Transcript
 from promptforge.limits import Limits
 from promptforge.prompt.tree import Prompt
+from promptforge.settings import Config
 from promptforge.source import is_pipeline_path
 from promptforge.text import printable
 
@@ -68,6 +70,11 @@ def _value_of(option: str, rest: Iterator[str]) -> str:
 @options.as_json
 @options.yes
 @options.no_input
+@options.no_record
+@click.option("--reuse", metavar="RUN", help="Answer model requests that are identical to that run's from its record.")
+@click.option("--record", type=options.PATH, metavar="FILE", help="Write a recording of the run, to replay as a test.")
+@click.option("--replay", type=options.PATH, metavar="FILE", help="Answer from a recording, and fail on any change.")
+@click.option("--dry-run", is_flag=True, help="Show the requests, calling no model, tool or command.")
 @click.option("-h", "--help", "wants_help", is_flag=True, help="Show this message, and FILE's own arguments.")
 def command(file: Path | None, wants_help: bool, **given: Any) -> None:
     """Run FILE, a .md prompt or a .yaml pipeline.
@@ -81,7 +88,7 @@ def command(file: Path | None, wants_help: bool, **given: Any) -> None:
         return
     if not file:
         raise click.UsageError("Missing argument 'FILE'.")
-    config = load_config(given["config_path"])
+    config = Config() if given["replay"] else load_config(given["config_path"])
     program = load_program(file, config.limits)
     progress = Progress(program)
     job = Job(
@@ -93,11 +100,44 @@ def command(file: Path | None, wants_help: bool, **given: Any) -> None:
         operator=operator_for(progress, given["no_input"], stdin_is_input=given["input_path"] == "-"),
         assume_yes=given["assume_yes"],
     )
-    check_destinations(job, given["output"], given["save"])
-    warnings = _add_files(job, given["input_path"], given["files"], config.limits) + findings_of(program)
-    outcome = carry_out(job, config, progress, warnings)
-    save_files(job, outcome, progress, given["output"], given["save"])
-    report(outcome, progress, given["as_json"])
+    report(execute(job, config, progress, given), progress, given["as_json"])
+
+
+def execute(job: Job, config: Config, progress: Progress, given: dict[str, Any]) -> Outcome:
+    """Applies the options about files and records, runs the job and saves what it made. A dry run exits here."""
+    _check_modes(given)
+    check_destinations(job, given["output"], given["save"], given["record"])
+    warnings = _add_files(job, given["input_path"], given["files"], config.limits) + findings_of(job.program)
+    if given["dry_run"]:
+        from promptforge.cli.dry_run import dry_run
+
+        dry_run(job, config, progress, warnings, given["as_json"])
+    if given["replay"]:
+        from promptforge.cli.recordings import replay
+
+        outcome = replay(given["replay"], job, progress, warnings)
+    else:
+        _ask_for_records(job, given)
+        outcome = carry_out(job, config, progress, warnings)
+    if job.reuse is not None and outcome.run:
+        progress.say(f"Replies reused: {outcome.reused:,}; model calls made: {outcome.usage.calls:,}")
+    save_everything(job, outcome, config, progress, given)
+    return outcome
+
+
+def _check_modes(given: dict[str, Any]) -> None:
+    for mode in ("dry_run", "replay"):
+        for other in ("replay", "record", "reuse"):
+            if other != mode and given[mode] and given[other] is not None:
+                raise usage_error(f"--{mode.replace('_', '-')} and --{other} cannot be used together")
+
+
+def _ask_for_records(job: Job, given: dict[str, Any]) -> None:
+    job.record, job.reuse = not given["no_record"], given["reuse"]
+    job.notes |= {name: str(given[name].absolute()) for name in ("output", "save", "record") if given[name]}
+    if given["record"]:
+        job.transcript = Transcript()
+        job.notes |= {"arguments": job.arguments, "has_input": job.input is not None}
 
 
 def arguments_for(program: Program, words: Sequence[str], pairs: Sequence[str] = ()) -> str | Mapping[str, str] | None:
@@ -129,7 +169,9 @@ def named_arguments(pairs: Sequence[str]) -> dict[str, str]:
 def findings_of(program: Program) -> list[Finding]:
     if not isinstance(program.tree, Prompt):
         return program.tree.warnings
-    return program.tree.near_misses
+    from promptforge.check.prompts import prompt_findings
+
+    return prompt_findings(program.tree)
 
 
 def file_help(program: Program) -> str:

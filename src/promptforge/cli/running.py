@@ -1,27 +1,37 @@
 """Carries out one job at the command line: progress, Ctrl-C, saved files and the report."""
 
+from __future__ import annotations
+
 import asyncio
 import signal
 import sys
 import threading
-from collections.abc import Coroutine
-from contextlib import redirect_stdout
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import closing, redirect_stdout
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from promptforge.cli.operator import LineOperator, standard_input, terminal
 from promptforge.cli.progress import Progress
 from promptforge.cli.show import exit_status, print_error, print_json, print_result
 from promptforge.effects import Event, Operator
 from promptforge.errors import Finding, PromptError, interrupted, usage_error
+from promptforge.folders import data_folder
+from promptforge.harness.base import BaseSession
 from promptforge.harness.job import Job, Outcome
 from promptforge.harness.runtime import Runtime
 from promptforge.harness.session import Session, run_folder
 from promptforge.prompt.tree import FileDeclaration, Prompt
 from promptforge.settings import Config
 
+if TYPE_CHECKING:
+    from promptforge.records.catalog import Records
+
 T = TypeVar("T")
+S = TypeVar("S", bound=BaseSession)
+
+_MAY_PASS = ("Cancelled", "Limit", "Record")  # failures that trying again may get past, besides an effect's
 
 
 def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
@@ -42,6 +52,16 @@ def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
         raise interrupted() from None
 
 
+def with_records(work: Callable[[Records], Awaitable[T]]) -> T:
+    from promptforge.records.catalog import Records
+
+    async def use() -> T:
+        with closing(Records(data_folder())) as records:
+            return await work(records)
+
+    return run_until_signal(use())
+
+
 def operator_for(progress: Progress, no_input: bool, stdin_is_input: bool = False) -> Operator | None:
     if no_input or (stdin_is_input and not sys.stderr.isatty()):
         return None
@@ -50,6 +70,12 @@ def operator_for(progress: Progress, no_input: bool, stdin_is_input: bool = Fals
 
 def carry_out(job: Job, config: Config, progress: Progress, warnings: list[Finding] | None = None) -> Outcome:
     """`job.on_event` defaults to `progress`."""
+    return carry_out_session(Session, job, config, progress, warnings).outcome
+
+
+def carry_out_session(
+    start: Callable[[Runtime, Job], S], job: Job, config: Config, progress: Progress, warnings: list[Finding] | None
+) -> S:
     job.on_event = job.on_event or progress.show
     job.streams_text = progress.is_live
 
@@ -58,7 +84,7 @@ def carry_out(job: Job, config: Config, progress: Progress, warnings: list[Findi
 
     can_ask = job.operator and sys.stdin.isatty() and sys.stderr.isatty()
     runtime = Runtime(config, confirm_download if can_ask else None)
-    session = Session(runtime, job)
+    session = start(runtime, job)
 
     async def run() -> None:
         for warning in warnings or ():
@@ -72,7 +98,7 @@ def carry_out(job: Job, config: Config, progress: Progress, warnings: list[Findi
     except PromptError as error:
         session.outcome.error = error
     progress.clear()
-    return session.outcome
+    return session
 
 
 def declared_output(job: Job) -> FileDeclaration | None:
@@ -80,7 +106,7 @@ def declared_output(job: Job) -> FileDeclaration | None:
     return tree.front.output if isinstance(tree, Prompt) else None
 
 
-def check_destinations(job: Job, output: Path | None, save: Path | None) -> None:
+def check_destinations(job: Job, output: Path | None, save: Path | None, record: Path | None = None) -> None:
     """Finds what would lose a run's files before any token is spent on them."""
     if output and not declared_output(job):
         raise usage_error("--output needs a prompt that declares `output:`", "the result itself is on standard output")
@@ -88,6 +114,10 @@ def check_destinations(job: Job, output: Path | None, save: Path | None) -> None
         raise usage_error(f"--output takes a file, and {output} is a folder")
     if save and save.exists() and not save.is_dir():
         raise usage_error(f"--save takes a folder, and {save} is a file")
+    if record:
+        from promptforge.harness.recordings import check_recording_path
+
+        check_recording_path(record)
 
 
 def save_files(job: Job, outcome: Outcome, progress: Progress, output: Path | None, save: Path | None) -> None:
@@ -113,11 +143,24 @@ def save_files(job: Job, outcome: Outcome, progress: Progress, output: Path | No
         outcome.error = outcome.error or error
 
 
+def save_everything(job: Job, outcome: Outcome, config: Config, progress: Progress, given: dict[str, Any]) -> None:
+    """Writes to `given`'s `record`, `output` and `save`."""
+    if given["record"] and outcome.run:
+        from promptforge.cli.recordings import save_recording
+
+        save_recording(given["record"], job, outcome, config, progress)
+    save_files(job, outcome, progress, given["output"], given["save"])
+
+
 def report(outcome: Outcome, progress: Progress, as_json: bool) -> NoReturn:
     if as_json:
         print_json(outcome.to_json())
     elif outcome.error:
         print_error(outcome.error)
+        if outcome.is_recorded and (outcome.error.cause or outcome.error.kind in _MAY_PASS):
+            progress.say(f"To go on from here: promptforge resume {outcome.run}")
+        elif outcome.is_recorded and (outcome.usage.calls or outcome.reused):
+            progress.say(f"To keep the replies so far, run the mended file with --reuse {outcome.run}")
     else:
         print_result(outcome.result or "")
     progress.summarise(outcome)

@@ -23,10 +23,10 @@ class Answered(NamedTuple):
 class Journal(Protocol):
     """Told of everything that a resumed run needs to know. It may end the run by raising `PromptError`."""
 
-    def starting(self, effects: Sequence[Effect]) -> None:
+    async def starting(self, effects: Sequence[Effect]) -> None:
         """Called before these are performed."""
 
-    def answered(self, batch: Sequence[Answered]) -> None:
+    async def answered(self, batch: Sequence[Answered]) -> None:
         """Called before the core sees these, in this order."""
 
 
@@ -46,7 +46,7 @@ class Driver:
         try:
             while step.result is None:
                 batch = await self._answers_after(step)
-                self._write_down(batch)
+                await self._write_down(batch)
                 step = await self._stepper.run(partial(deliver_all, self._stepper.core, batch))
             return step.result
         finally:
@@ -56,7 +56,7 @@ class Driver:
         for effect in step.withdrawn:
             self._stop(effect)
         for journal in self._journals:
-            journal.starting(step.effects)
+            await journal.starting(step.effects)
         if len(step.effects) == 1 and not self._running and not self._arrived and not self._crash:
             return [await self._answer(step.effects[0])]  # alone, it needs no task of its own
         for effect in step.effects:
@@ -67,9 +67,16 @@ class Driver:
             self._arrival.clear()
             await self._arrival.wait()
         if self._crash:
+            await self._let_rounds_end()
             raise self._crash
         batch, self._arrived = self._arrived, []
         return batch
+
+    async def _let_rounds_end(self) -> None:
+        """Model calls that were within a limit are being paid for, so a resumed run should have their replies."""
+        rounds = [task for effect, task in self._running.items() if effect.kind == "chat"]
+        if rounds and isinstance(self._crash, PromptError) and self._crash.kind == "Limit":
+            await asyncio.wait(rounds)
 
     async def _answer(self, effect: Effect) -> Answered:
         started = time.time()
@@ -88,9 +95,9 @@ class Driver:
         self._running.pop(effect, None)
         self._arrival.set()
 
-    def _write_down(self, batch: Sequence[Answered]) -> None:
+    async def _write_down(self, batch: Sequence[Answered]) -> None:
         for journal in self._journals:
-            journal.answered(batch)
+            await journal.answered(batch)
 
     def _stop(self, effect: Effect) -> None:
         if task := self._running.pop(effect, None):
@@ -104,7 +111,7 @@ class Driver:
         if self._stopping:
             await asyncio.wait(self._stopping)
         if self._arrived:  # these were paid for, so a resumed run should have them
-            self._write_down(self._arrived)
+            await self._write_down(self._arrived)
 
 
 def deliver_all(core: Core, batch: Sequence[Answered]) -> Step:

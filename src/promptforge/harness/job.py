@@ -7,6 +7,8 @@ from typing import Any
 from promptforge.effects import Emit, Operator
 from promptforge.errors import PromptError
 from promptforge.harness.program import Program
+from promptforge.harness.transcript import Transcript
+from promptforge.inputs import Setup
 from promptforge.settings import ModelSpec
 
 
@@ -24,6 +26,10 @@ class Job:
     on_event: Emit | None = None  # called on the event loop
     streams_text: bool = False  # whether `on_event` wants `text` events
     record: bool = True  # keep the run in the user's records
+    notes: dict[str, Any] = field(default_factory=dict)  # JSON data that `resume` needs of the caller's options
+    reuse: str | None = None  # a run whose replies answer identical requests
+    like: Setup | None = None  # lends its seed and start time
+    transcript: Transcript | None = None  # filled in as the run goes
 
     # From a Vibe Action configuration.
     routes: dict[str, list[ModelSpec]] | None = None  # the nodes for each size, in place of role binding
@@ -73,8 +79,10 @@ class Outcome:
     logs: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     usage: Totals = field(default_factory=Totals)
-    files: dict[str, bytes] = field(default_factory=dict)  # the store at the end
+    files: Mapping[str, bytes] = field(default_factory=dict)  # the store at the end
     output: bytes | None = None  # the declared output, if it was written
+    is_recorded: bool = False
+    reused: int = 0  # replies taken from `Job.reuse`, which `usage` leaves out
 
     def to_json(self) -> dict[str, Any]:
         ending = {"ok": False, "error": self.error.to_json()} if self.error else {"ok": True, "result": self.result}

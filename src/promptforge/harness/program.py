@@ -32,6 +32,15 @@ class Program:
         """A pipeline's sizes bind as roles do."""
         return self.tree.front.models if isinstance(self.tree, Prompt) else dict.fromkeys(self.tree.sizes, Role())
 
+    def line_of(self, name: str) -> int | None:
+        """Of the first section or step of that name."""
+        if not isinstance(self.tree, Prompt):
+            return next((action.line for action in self.tree.actions if action.tag == name), None)
+        sections = [self.tree.title]
+        for section in sections:
+            sections += section.children
+        return min((section.line for section in sections if section.name == name), default=None)
+
     def new_core(self, setup: Setup, emit: Emit, traced: bool = False) -> Core:
         if isinstance(self.tree, Prompt):
             from promptforge.engine.core import PromptCore

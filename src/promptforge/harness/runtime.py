@@ -1,11 +1,17 @@
-"""What the runs of one event loop share: the configuration, connections and threads."""
+"""What the runs of one event loop share: the configuration, connections, threads and records."""
+
+from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from promptforge.folders import data_folder
 from promptforge.harness.stepper import Workers
 from promptforge.models.client import ModelClient
 from promptforge.settings import Config
+
+if TYPE_CHECKING:
+    from promptforge.records.catalog import Records
 
 
 class Runtime:
@@ -13,6 +19,15 @@ class Runtime:
         self.config = config
         self.client = ModelClient(config.limits, confirm_download)
         self.workers = Workers()
+        self._records: Records | None = None
+
+    @property
+    def records(self) -> Records:
+        if not self._records:
+            from promptforge.records.catalog import Records
+
+            self._records = Records(data_folder())
+        return self._records
 
     async def __aenter__(self) -> Self:
         return self
@@ -22,4 +37,6 @@ class Runtime:
 
     async def close(self) -> None:
         self.workers.close()
+        if self._records:
+            self._records.close()
         await self.client.close()

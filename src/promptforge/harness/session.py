@@ -1,141 +1,130 @@
 """One run, from a `Job` to its `Outcome`."""
 
-import asyncio
-import os
-import time
-from collections import deque
-from dataclasses import replace
-from pathlib import Path
+from __future__ import annotations
 
-from promptforge.effects import Event
-from promptforge.errors import PromptError, interrupted
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptforge.effects import Answer, Effect, Event
+from promptforge.errors import PromptError
 from promptforge.folders import data_folder
-from promptforge.harness.arguments import fill_arguments
+from promptforge.harness.base import BaseSession
 from promptforge.harness.driver import Driver
-from promptforge.harness.job import Job, Outcome
+from promptforge.harness.job import Job
 from promptforge.harness.performer import Performer
+from promptforge.harness.prepare import limits_for, new_run_id, new_setup, routes_for
+from promptforge.harness.recorder import Recorder
 from promptforge.harness.requirements import check_requirements
 from promptforge.harness.runtime import Runtime
-from promptforge.harness.stepper import Stepper
-from promptforge.inputs import Setup
-from promptforge.limits import Limits
-from promptforge.models.binding import bind_roles
+from promptforge.inputs import ActivePlugin, Setup
 from promptforge.prompt.tree import Prompt
+from promptforge.records.header import Header, binding_of
+
+if TYPE_CHECKING:
+    from promptforge.harness.reuse import Reuse
 
 
 def run_folder(run_id: str) -> Path:
     """Holds the files that a run leaves. It is made on first use, for the user alone."""
     runs = data_folder() / "runs"
-    runs.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (runs / run_id).mkdir(mode=0o700, exist_ok=True)
+    try:
+        runs.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (runs / run_id).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise PromptError("Output", f"cannot make the folder {runs / run_id}: {error.strerror}") from None
     return runs / run_id
 
 
-class Session:
+class Session(BaseSession):
+    """Performs the effects for real, and records them."""
+
     def __init__(self, runtime: Runtime, job: Job) -> None:
-        self.outcome = Outcome()
-        self._runtime, self._job = runtime, job
-        self._events: deque[Event] = deque()  # the core's, on their way from its thread to the loop's
-
-    async def run(self) -> Outcome:
-        """A failure is in the outcome. Cancellation is raised, and leaves `self.outcome` complete."""
-        try:
-            self.outcome.result = await self._run()
-        except PromptError as error:
-            self.outcome.error = self._located(error)
-        except asyncio.CancelledError:
-            self.outcome.error = interrupted()
-            raise
-        return self.outcome
-
-    def show(self, event: Event) -> None:
-        if event.kind == "log":
-            self.outcome.logs.append(event.text)
-        elif event.kind == "warning":
-            line = (event.data or {}).get("line")
-            self.outcome.warnings.append(f"line {line}: {event.text}" if line else event.text)
-        elif event.kind == "reply":
-            self.outcome.usage.add(event.data or {}, event.text)
-        if self._job.on_event:
-            self._job.on_event(event)
+        super().__init__(runtime, job)
+        self._recorder: Recorder | None = None
+        self._reuse: Reuse | None = None
+        self._performer: Performer | None = None
 
     async def _run(self) -> str:
-        runtime, job, setup = self._runtime, self._job, self._new_setup()
-        fill_arguments(setup, job)
-        performer = Performer(
-            job, setup, runtime.config, runtime.client, lambda: run_folder(setup.execution), self.show
-        )
+        job, run_id = self._job, new_run_id()
+        await self._load_reuse(job.reuse)
+        setup = new_setup(job, run_id, self._reuse.setup if self._reuse else job.like)
+        performer = self._new_performer(setup, run_id)
+        setup.limits = limits_for(job, self._runtime.config.limits, performer.routes)
+        describe = self._runtime.client.describe
+        setup.roles = {role: await describe(specs[0]) for role, specs in performer.routes.items() if specs}
+        setup.plugins = await self._activate_plugins(setup, performer)
+        if job.record:
+            run = await self._runtime.records.create(run_id, job.program.name, self._header(setup, performer))
+            self._recorder = Recorder(self._runtime.records, run)
+        self._begin(run_id)
+        with self._new_stepper(setup) as stepper:
+            perform = self._perform if self._reuse else performer.perform
+            driver = Driver(stepper, perform, [self._recorder] if self._recorder else [])
+            return await driver.drive(await stepper.run(stepper.core.start))
+
+    async def _finish(self) -> None:
         try:
-            await self._prepare(setup, performer)
-            self.outcome.run = setup.execution
-            return await self._drive(setup, performer)
+            if self._recorder:
+                await self._recorder.finish(self.outcome)
+        except PromptError as error:  # the outcome stands, whether or not the record says so
+            if not self.outcome.error or self.outcome.error.message != error.message:
+                self.show(Event("warning", error.message, data={"hint": error.hint}))
         finally:
-            await performer.plugins.close()
+            if self._performer:
+                await self._performer.plugins.close()
 
-    def _new_setup(self) -> Setup:
-        job, now = self._job, time.time()
-        run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{os.urandom(4).hex()}"
-        setup = Setup(job.program.path, job.program.source, os.urandom(16).hex(), int(now * 1000), run_id)
-        setup.has_operator = job.operator is not None
-        setup.system_text, setup.roles_fell_back = job.system_text, job.roles_fell_back
-        return setup
+    async def _load_reuse(self, name: str | None) -> None:
+        if name is not None:
+            from promptforge.harness.reuse import Reuse
 
-    async def _prepare(self, setup: Setup, performer: Performer) -> None:
-        job, config = self._job, self._runtime.config
-        routes = job.routes or {
-            role: [spec] for role, spec in bind_roles(config, job.program.roles, job.models).items()
-        }
-        performer.routes = routes
-        setup.limits = _limits(
-            config.limits, job, [spec.concurrency or 0 for specs in routes.values() for spec in specs]
+            run = await self._runtime.records.find(name)
+            self._reuse = Reuse(run, await self._runtime.records.history(run.id))
+
+    def _new_performer(self, setup: Setup, run_id: str) -> Performer:
+        runtime, folder = self._runtime, partial(run_folder, run_id)
+        performer = self._performer = Performer(self._job, setup, runtime.config, runtime.client, folder, self.show)
+        performer.routes = routes_for(self._job, runtime.config)
+        for role in self._reuse.keep_for(binding_of(performer.routes)) if self._reuse else ():
+            message = f"role `{role}` has another model or other settings now, so its replies are not reused"
+            self.show(Event("warning", message))
+        return performer
+
+    async def _activate_plugins(self, setup: Setup, performer: Performer) -> list[ActivePlugin]:
+        if not isinstance(prompt := self._job.program.tree, Prompt):
+            return []
+        plugins = await performer.plugins.activate(prompt.front.plugins)
+        check_requirements(prompt.front, plugins, setup.roles, self._runtime.config)
+        for plugin, reason in plugins.failed.items():
+            self.show(Event("warning", f"the optional Plugin {plugin} could not start: {reason}"))
+        return plugins.active
+
+    def _header(self, setup: Setup, performer: Performer) -> Header:
+        job, config = self._job, self._runtime.config.path
+        return Header(
+            setup,
+            binding_of(performer.routes),
+            folder=os.getcwd(),
+            config=str(config) if config else None,
+            has_routes=bool(job.routes),
+            use_clipboard=job.use_clipboard,
+            max_calls=job.max_calls,
+            reuse=self._reuse.run_id if self._reuse else None,
+            notes=job.notes,
         )
-        setup.roles = {role: await self._runtime.client.describe(specs[0]) for role, specs in routes.items() if specs}
-        if isinstance(prompt := job.program.tree, Prompt):
-            plugins = await performer.plugins.activate(prompt.front.plugins)
-            check_requirements(prompt.front, plugins, setup.roles, config)
-            for plugin, reason in plugins.failed.items():
-                self.show(Event("warning", f"the optional Plugin {plugin} could not start: {reason}"))
-            setup.plugins = plugins.active
 
-    async def _drive(self, setup: Setup, performer: Performer) -> str:
-        core = self._job.program.new_core(setup, self._events.append)
-        stepper = Stepper(core, self._runtime.workers, self._show_core_events)
-        try:
-            result = await Driver(stepper, performer.perform, []).drive(await stepper.run(core.start))
-        finally:
-            if not stepper.abandoned:
-                core.close()
-            self._show_core_events()
-            self.outcome.files = core.files()
-        self._collect_output()
-        return result
+    def _begin(self, run_id: str) -> None:
+        self.outcome.run, self.outcome.is_recorded = run_id, self._recorder is not None
 
-    def _show_core_events(self) -> None:
-        for _ in range(len(self._events)):
-            self.show(self._events.popleft())
+    async def _perform(self, effect: Effect) -> Answer:
+        assert self._performer
+        if self._reuse and (call := self._reuse.take(effect)):
+            self.outcome.reused += 1
+            return self._copied(effect, call.answer)
+        return await self._performer.perform(effect)
 
-    def _collect_output(self) -> None:
-        tree = self._job.program.tree
-        if isinstance(tree, Prompt) and (output := tree.front.output):
-            self.outcome.output = self.outcome.files.get(output.path)
-            if self.outcome.output is None:
-                message = f"the declared output {output.path} was not written"
-                self.show(Event("warning", message, data={"line": output.line}))
-
-    def _located(self, error: PromptError) -> PromptError:
-        program = self._job.program
-        if error.kind != "Usage" and error.path in (None, program.path):
-            error.path, error.source = program.path, program.source
-            error.name = error.name or program.name
-            if error.line and not error.column:
-                line = program.source.split("\n", error.line)[error.line - 1 :][:1] or [""]
-                error.column = len(line[0]) - len(line[0].lstrip(" \t")) + 1
-        return error
-
-
-def _limits(limits: Limits, job: Job, model_concurrencies: list[int]) -> Limits:
-    """Unless a limit is set, a run may keep its most capable model busy."""
-    is_set = limits.concurrency != Limits().concurrency
-    concurrency = limits.concurrency if is_set else max([limits.concurrency, *model_concurrencies])
-    most_calls = limits.model_calls if job.max_calls is None else job.max_calls
-    return replace(limits, concurrency=job.concurrency or concurrency, model_calls=most_calls)
+    def _copied(self, effect: Effect, answer: Answer) -> Answer:
+        if self._recorder:
+            self._recorder.copies.add(effect)
+        return answer

@@ -1,0 +1,53 @@
+"""Requests and answers as lines for a terminal. The caller makes them printable."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from promptforge.records.encoding import encode
+
+_SHOWN_URL = 40
+
+
+def request_lines(kind: str, request: dict[str, Any], continues: int = 0) -> Iterator[str]:
+    """`continues` counts the messages that were shown with an earlier request, and are not in this one."""
+    if kind == "command":
+        yield from labelled("$", request["script"])
+        for name, value in request["values"].items():
+            yield from labelled(f"{name}:", value)
+        return
+    for name, value in request.items():
+        if name == "tools" and kind == "chat":
+            yield f"tools: {', '.join(tool['name'] for tool in value)}"
+        elif kind != "chat" or name not in ("role", "messages"):
+            yield from labelled(f"{name}:", value)
+    if continues:
+        yield f"(the {continues} message{'s' * (continues != 1)} of the previous request)"
+    for message in request["messages"] if kind == "chat" else ():
+        yield from _message_lines(f"{message['role']}:", message["content"], message)
+
+
+def answer_lines(kind: str, answer: Any) -> Iterator[str]:
+    if kind == "chat":
+        yield from _message_lines("reply:", answer["text"], answer)
+    elif answer is not None:
+        yield from labelled("answer:", answer["text"] if kind == "tool" else answer)
+
+
+def _message_lines(label: str, content: str | list[dict[str, Any]], message: dict[str, Any]) -> Iterator[str]:
+    calls = [f"calls {call['name']} {encode(call['arguments']).decode()}" for call in message.get("tool_calls", ())]
+    parts = [content] if isinstance(content, str) else [_part_text(part) for part in content]
+    yield from labelled(label, "\n".join(filter(None, [*parts, *calls])))
+
+
+def _part_text(part: dict[str, Any]) -> str:
+    if part["type"] == "text":
+        return str(part["text"])
+    url = part["image_url"]["url"]
+    return f"[image {url[:_SHOWN_URL]}... of {len(url):,} characters]" if url.startswith("data:") else f"[image {url}]"
+
+
+def labelled(label: str, value: Any) -> Iterator[str]:
+    """Lines after the first are barred, so that a text cannot pass for a label."""
+    first, *rest = (value if isinstance(value, str) else encode(value).decode()).split("\n")
+    yield f"{label} {first}"
+    yield from (f"  | {line}" for line in rest)

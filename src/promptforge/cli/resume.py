@@ -1,0 +1,128 @@
+"""`promptforge resume`."""
+
+import os
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from promptforge.cli import options
+from promptforge.cli.progress import Progress
+from promptforge.cli.running import (
+    carry_out_session,
+    check_destinations,
+    operator_for,
+    report,
+    save_everything,
+    with_records,
+)
+from promptforge.config import load_config
+from promptforge.errors import Finding, PromptError
+from promptforge.harness.job import Job
+from promptforge.harness.program import Program, parse_program
+from promptforge.harness.resume import ResumedSession
+from promptforge.prompt.tree import Prompt
+from promptforge.records.catalog import Records, RunSummary
+from promptforge.records.header import Header
+from promptforge.settings import Config, ModelSpec
+from promptforge.source import read_source
+
+_DESTINATIONS = ("output", "save", "record")
+
+
+@click.command("resume")
+@click.argument("name", required=False, metavar="[RUN]")
+@options.output
+@options.save
+@options.model
+@options.config
+@options.max_calls
+@options.as_json
+@options.yes
+@options.no_input
+def command(name: str | None, **given: Any) -> None:
+    """Go on with RUN, by default the latest, repeating nothing that was answered.
+
+    The run keeps its text, arguments, folder, models and destinations, unless an option here says otherwise.
+    """
+    run, header = with_records(partial(_find, name))
+    is_done = run.status == "done"
+    destinations = _destinations(header, given, is_done)
+    config_path = given["config_path"] or (header.config and Path(header.config))
+    config = Config() if is_done else load_config(config_path or None)
+    program = parse_program(header.setup.source, header.setup.path, header.setup.limits)
+    with chdir(_folder_for(program, header, is_done)):
+        progress = Progress(program)
+        job = _job(program, header, config, given, is_done)
+        job.operator = operator_for(progress, given["no_input"])
+        check_destinations(job, destinations["output"], destinations["save"], destinations["record"])
+        progress.say(f"Run {run.id} is complete already." if is_done else f"Resuming run {run.id}")
+        warnings = [] if is_done else _edit_warning(header, run)
+        session = carry_out_session(partial(ResumedSession, run_id=run.id), job, config, progress, warnings)
+        save_everything(job, session.outcome, config, progress, destinations)
+    report(session.outcome, progress, given["as_json"])
+
+
+async def _find(name: str | None, records: Records) -> tuple[RunSummary, Header]:
+    run = await records.find(name)
+    return run, await records.header(run.id)
+
+
+def _destinations(header: Header, given: dict[str, Any], is_done: bool) -> dict[str, Path | None]:
+    """What a complete run wrote may have been edited since, so it is not written again unasked."""
+    found = {}
+    for name in _DESTINATIONS:
+        remembered = Path(header.notes[name]) if name in header.notes else None
+        remembered = None if remembered and is_done and remembered.exists() else remembered
+        found[name] = given[name].absolute() if given.get(name) else remembered
+    return found
+
+
+def _folder_for(program: Program, header: Header, is_done: bool) -> str:
+    if os.path.isdir(header.folder):
+        return header.folder
+    if is_done or (isinstance(program.tree, Prompt) and not header.setup.plugins):
+        return "."
+    hint = "its commands and tools must go on where they began, so put that folder back"
+    raise PromptError("Resume", f"the run's working folder {header.folder} no longer exists", hint=hint)
+
+
+def _job(program: Program, header: Header, config: Config, given: dict[str, Any], is_done: bool) -> Job:
+    job = Job(program, assume_yes=given["assume_yes"], use_clipboard=header.use_clipboard)
+    job.max_calls = header.max_calls if given["max_calls"] is None else given["max_calls"]
+    if header.has_routes and not given["models"] and not is_done:
+        job.routes = _vibe_routes(program, header, config)
+    # A model that nobody chose stays unchosen, so that it is not downloaded unasked.
+    recorded = [f"{role}={model['name']}" for role, model in header.binding.items() if not model["implicit"]]
+    is_overruled = header.has_routes or any("=" not in choice for choice in given["models"])
+    job.models = [*([] if is_overruled else recorded), *given["models"]]
+    if "record" in header.notes:
+        from promptforge.harness.transcript import Transcript
+
+        job.transcript = Transcript()
+        job.arguments = header.notes["arguments"]
+        job.files = header.setup.files
+        job.input = header.setup.query.encode() if header.notes["has_input"] and header.setup.query else None
+    return job
+
+
+def _vibe_routes(program: Program, header: Header, config: Config) -> dict[str, list[ModelSpec]]:
+    from promptforge.vibe.config import load_vibe_config, named_or_usual
+
+    path = header.notes.get("vibe_config") or named_or_usual("VIBE_CONFIG", "config.yaml")
+    routes = load_vibe_config(Path(path), config.limits).routes(program.roles)
+    if not all(routes.values()):
+        raise PromptError("Resume", f"the run's models came from {path}, which now has none", hint="choose with -m")
+    return {role: nodes[:1] for role, nodes in routes.items()} if isinstance(program.tree, Prompt) else routes
+
+
+def _edit_warning(header: Header, run: RunSummary) -> list[Finding]:
+    try:
+        if read_source(Path(header.setup.path), header.setup.limits) == header.setup.source:
+            return []
+    except PromptError:
+        return []
+    hint = f"to run the new text with this run's replies, use `promptforge run --reuse {run.id}`"
+    return [Finding("warning", "the file has changed, and the run goes on with its old text", hint=hint)]

@@ -1,0 +1,109 @@
+"""`promptforge runs`."""
+
+import time
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+
+from promptforge.cli import options
+from promptforge.cli.run_tree import describe_seconds, local_time, report_lines
+from promptforge.cli.running import with_records
+from promptforge.cli.show import print_json
+from promptforge.errors import PromptError
+from promptforge.harness.files import save_file
+from promptforge.harness.report import report_json, summary_json
+from promptforge.harness.trace import trace_of
+from promptforge.records.catalog import Records
+from promptforge.records.page import page_of
+from promptforge.text import printable
+
+_DAY = 24 * 60 * 60
+_COLUMNS = ("RUN", "STARTED", "STATUS", "TIME", "CALLS", "COST", "NAME")
+_LINES_AT_ONCE = 1000
+
+
+@click.group("runs", invoke_without_command=True)
+@click.option("-n", "--limit", type=click.IntRange(1, 2**62), default=20, metavar="N", help="How many to list (20).")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+def command(limit: int, as_json: bool) -> None:
+    """List the latest recorded runs, newest first.
+
+    Wherever a RUN is asked for, the start or the end of its id is enough.
+    """
+    if click.get_current_context().invoked_subcommand:
+        return
+    runs = [summary_json(run) for run in with_records(lambda records: records.latest(limit))]
+    if as_json:
+        print_json(runs)
+    elif not runs:
+        click.echo("No run has been recorded.", err=True)
+    else:
+        rows = [_COLUMNS, *map(_row, runs)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        click.echo("\n".join(printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows))
+
+
+def _row(run: dict[str, Any]) -> tuple[str, ...]:
+    usage = run["usage"] or {}
+    seconds = "-" if run["seconds"] is None else describe_seconds(run["seconds"])
+    cost = f"${usage['cost']:.4f}" if usage.get("cost") else "-"
+    name = " ".join(run["name"].split())
+    return run["id"], local_time(run["started"]), run["status"], seconds, str(usage.get("calls", "-")), cost, name
+
+
+@command.command()
+@click.argument("name", required=False, metavar="[RUN]")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--html", type=options.PATH, metavar="FILE", help="Write a page with a timeline, which needs no network.")
+def show(name: str | None, as_json: bool, html: Path | None) -> None:
+    """Show the sections, requests and replies of RUN, by default the latest."""
+
+    async def read(records: Records) -> dict[str, Any]:
+        run = await records.find(name)
+        history = await records.history(run.id)
+        return report_json(run, history, await trace_of(history, run.status == "done"))
+
+    report = with_records(read)
+    if html:
+        save_file(html, page_of(report).encode())
+        click.echo(printable(f"Page saved in {click.format_filename(html)}"), err=True)
+    if as_json:
+        print_json(report)
+    elif not html:
+        lines = report_lines(report)
+        while some := list(islice(lines, _LINES_AT_ONCE)):
+            click.echo(printable("\n".join(some)).encode(errors="replace"))
+
+
+@command.command()
+@click.argument("names", nargs=-1, required=True, metavar="RUN...")
+def rm(names: tuple[str, ...]) -> None:
+    """Remove runs, with the files in their folders."""
+
+    async def remove(records: Records) -> list[str]:
+        runs = [await records.find(name) for name in names]
+        for run in runs:
+            if run.status == "running":
+                raise PromptError("Record", f"run {run.id} is still running", hint="stop it first")
+        return await records.remove(list({run.id: run for run in runs}.values()))
+
+    _say_removed(with_records(remove))
+
+
+@command.command()
+@click.option("--older-than", "days", type=click.FloatRange(0), metavar="DAYS", help="The age to remove from (30).")
+@click.option("--keep", type=click.IntRange(0, 2**62), metavar="N", help="Keep the latest N; alone, remove the rest.")
+def prune(days: float | None, keep: int | None) -> None:
+    """Remove old runs, with the files in their folders."""
+    before = time.time() - _DAY * (days if days is not None else 30 if keep is None else 0)
+
+    async def remove(records: Records) -> list[str]:
+        return await records.remove(await records.older(before, keep or 0))
+
+    _say_removed(with_records(remove))
+
+
+def _say_removed(ids: list[str]) -> None:
+    click.echo(f"Removed {len(ids):,} run{'s' * (len(ids) != 1)}.")
