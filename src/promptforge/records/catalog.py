@@ -1,5 +1,6 @@
 """The recorded runs of one user: adding, finding, reading and removing them."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +20,8 @@ from promptforge.records.owners import Owner, is_alive
 
 _ROW_BITS = 32  # of a log key; the rest is the run's number
 _SUMMARY = "SELECT number, id, name, started, status, owner, ending FROM runs"
+_RUN_ID = re.compile(r"[0-9a-f-]+")
+_LAST_TIME = 2.5e11  # the calendar ends soon after
 _REMOVED_AT_ONCE = 200  # runs; other processes get to write in between
 
 
@@ -29,7 +32,6 @@ class RunSummary:
     name: str
     started: float  # Unix time
     status: str  # running, done, failed, interrupted or killed
-    owner: str | None
     ending: dict[str, Any]  # `seconds`, `usage`, and any `error` and `cause`; empty until the run ends
 
 
@@ -100,8 +102,8 @@ class Records:
         run.rows += 1
 
     async def finish(self, run: OpenRun, status: str, ending: dict[str, Any]) -> None:
-        update = "UPDATE runs SET status = ?, owner = NULL, ending = ? WHERE number = ?"
-        await self._database.use(lambda db: db.execute(update, (status, encode(ending), run.number)))
+        update, data = "UPDATE runs SET status = ?, owner = NULL, ending = ? WHERE number = ?", encode(ending)
+        await self._database.use(lambda db: db.execute(update, (status, b"%08x%b" % (crc32(data), data), run.number)))
 
     async def find(self, name: str | None) -> RunSummary:
         """By its id, or the start or end of that. None means the latest."""
@@ -170,12 +172,16 @@ class Records:
         return found[0]
 
     def _select(self, db: sqlite3.Connection, clause: str, *values: object) -> list[RunSummary]:
-        runs = []
-        for number, run_id, name, started, status, owner, ending in db.execute(f"{_SUMMARY} {clause}", values):
-            if status == "running" and not is_alive(self._owners, owner):
-                status = "killed"
-            runs.append(RunSummary(number, run_id, name, started, status, owner, _ending(ending)))
-        return runs
+        return [self._summary(row) for row in db.execute(f"{_SUMMARY} {clause}", values)]
+
+    def _summary(self, row: tuple[Any, ...]) -> RunSummary:
+        match row:
+            case int(number), str(run_id), str(name), float(started), str(status), str() | None as owner, ending if (
+                _RUN_ID.fullmatch(run_id) and 0 < started < _LAST_TIME and 0 < number < 1 << 63 - _ROW_BITS
+            ):
+                is_dead = status == "running" and not is_alive(self._owners, owner)
+                return RunSummary(number, run_id, name, started, "killed" if is_dead else status, _ending(ending))
+        raise sqlite3.DatabaseError("a run's entry is malformed")
 
 
 def _hash(data: bytes) -> str:
@@ -191,11 +197,9 @@ def _damaged(run: RunSummary) -> PromptError:
     return PromptError("Record", f"the record of run {run.id} is damaged", hint=hint)
 
 
-def _ending(data: bytes | None) -> dict[str, Any]:
-    try:
-        return dict(decode(data or b"{}"))
-    except (ValueError, TypeError):
-        return {}  # it only sums up the log, so a damaged one need not hide the run
+def _ending(data: object) -> dict[str, Any]:
+    """It only sums up the log, so a damaged one need not hide the run. Its checksum comes first."""
+    return decode(data[8:]) if isinstance(data, bytes) and data[:8] == b"%08x" % crc32(data[8:]) else {}
 
 
 def _blob_number(db: sqlite3.Connection, hash: str, data: bytes) -> int | None:
@@ -210,8 +214,8 @@ def _header(db: sqlite3.Connection, run: RunSummary) -> Header:
             raise _damaged(run)
         return data
 
-    checksum, data = db.execute("SELECT checksum, header FROM runs WHERE number = ?", (run.number,)).fetchone()
-    return decode_header(_verified(run, checksum, data), fetch)
+    row = db.execute("SELECT checksum, header FROM runs WHERE number = ?", (run.number,)).fetchone()
+    return decode_header(_verified(run, *row or (None, None)), fetch)
 
 
 def _entries(db: sqlite3.Connection, run: RunSummary) -> Iterator[Entry]:

@@ -66,7 +66,7 @@ class Database:
         while True:
             try:
                 return work(self._connection or self._open())
-            except (sqlite3.Error, OSError) as error:
+            except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
                 deadline = deadline or time.monotonic() + PATIENCE_SECONDS
                 if not is_locked(error) or time.monotonic() > deadline:
                     self._gave_up = time.monotonic() if is_locked(error) else self._gave_up
@@ -110,7 +110,7 @@ class Database:
                     connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
-    def _explained(self, error: sqlite3.Error | OSError) -> PromptError:
+    def _explained(self, error: Exception) -> PromptError:
         if is_locked(error):
             problem = f"have been locked by another program for {PATIENCE_SECONDS:g} s"
             advice = "close that program"

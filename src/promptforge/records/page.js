@@ -107,6 +107,7 @@ function setFolded(step, folded) {
 }
 
 function onKey(event) {
+  if (event.target === byId("search") && event.key !== "ArrowDown") return;
   const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (selected?.steps && ["ArrowLeft", "ArrowRight"].includes(event.key)) setFolded(selected, event.key === "ArrowLeft");
   const index = shown.indexOf(selected) + move;
@@ -221,6 +222,6 @@ byId("summary").textContent = dotted(
 byId("ticks").append(...[0, 1, 2, 3, 4].map((quarter) => element("span", "", time((span * quarter) / 4))));
 byId("search").oninput = listRows;
 scroller.onscroll = window.onresize = drawRows;
-scroller.onkeydown = onKey;
+document.onkeydown = onKey;
 listRows();
 select(null);

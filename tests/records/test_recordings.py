@@ -1,0 +1,195 @@
+import random
+import shutil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.pipelines import source_of, step, val
+from support.prompts import cli, section
+from support.random_programs import random_program
+from support.recorded import asked, asking, cli_json, fanning
+from support.scripted import last_text
+
+from promptforge.records.yamlwrite import to_yaml
+from promptforge.yamlread import plain_data, read_yaml
+
+RECORDING = "p.recording.yaml"
+TWO = asking("local a = models.infer('first\\nline two')\nlocal b = models.infer(untrusted(sys.when))\nreturn a")
+RACE = asking(
+    """local out = {}
+for round = 1, 3 do
+  local racers = {}
+  for i = 1, 3 do racers[i] = tasks.spawn('### Racer') end
+  local winner, _, text = tasks.join_any(racers, {timeout = 0.004})
+  out[round] = tostring(text) .. math.random(1000)
+  for _, racer in ipairs(racers) do if racer ~= winner then pcall(tasks.cancel, racer) end end
+end
+return table.concat(out, ' ')""",
+    section("### Racer", "return models.infer('same') .. sys.id"),
+)
+
+
+@pytest.fixture
+def recorded(server, write):
+    assert cli("run", write("p.md", TWO), "--record", RECORDING).exit_code == 0
+    asked(server)
+
+
+def in_random_order(seed):
+    rng = random.Random(seed)
+    return lambda request: {"reply": f"{last_text(request)}:{rng.randrange(99)}", "delay_ms": rng.random() * 6}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_replay_gives_the_recorded_result_for_any_program_and_order(seed, server, write):
+    server.script = in_random_order(seed)
+    source = RACE if seed % 4 == 0 else random_program(seed).source
+    live = cli_json("run", write("p.md", source), "--record", RECORDING)
+    server.script = lambda _: {"status": 400}
+    assert cli_json("runs", "show")["result"] == live.get("result")
+    again = cli_json("resume")
+    assert (again.get("result"), again.get("error")) == (live.get("result"), live.get("error"))
+    if live["ok"]:
+        assert cli_json("run", "p.md", "--replay", RECORDING).get("result") == live["result"]
+    else:
+        assert source is not RACE and random_program(seed).result is None
+
+
+def test_it_needs_nothing_but_the_two_files(server, write, tmp_path, private_home, monkeypatch):
+    tools = write("tools.py", 'def shout(text: str) -> dict:\n    "Shouts."\n    return {"loud": text.upper()}\n')
+    (private_home / "config.toml").write_text(server.config() + f'[plugins."a/t"]\npython = "{tools}"\ntrusted = true')
+    front = "plugins: [a/t]\ntools: {shout: a/t/shout}\ninput: {path: in, description: d}"
+    write("old/p.md", asking("return models.infer(tools.call('shout', {text = store.read('in')}).loud)", front=front))
+    (tmp_path / "binary").write_bytes(bytes(range(256)))
+    cli("run", "old/p.md", "--input", write("i", "hello\r\n"), "--files=binary", "--record=old/tests/any name")
+    assert str(tmp_path) not in (tmp_path / "old/tests/any name").read_text()
+    shutil.move("old", "new")
+    tools.unlink()
+    (private_home / "config.toml").write_text("broken [")
+    monkeypatch.chdir("/")
+    asked(server)
+    for path in ("new", "new/p.md", "new/tests/any name"):
+        assert cli("test", tmp_path / path).stdout.endswith("\n1 passed\n")
+    replayed = cli_json("run", tmp_path / "new/p.md", "--replay", tmp_path / "new/tests/any name")
+    assert (replayed["result"], asked(server), len(cli_json("runs"))) == ("echo: HELLO\r\n", [], 1)
+
+
+def test_a_pipeline_is_recorded_without_paths_or_keys_and_runs_no_command(server, write, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "sk-not-for-git")
+    command = step("tag_a", "cmd", "echo x >> ran; pwd; printenv SOME_API_KEY")
+    monkeypatch.chdir(write("old/p.yaml", source_of(command, step("tag_b", "small", "{a}", val("a", "tag_a")))).parent)
+    cli("run", "p.yaml", "--record", RECORDING)
+    monkeypatch.chdir(tmp_path)
+    shutil.move("old", "new")
+    text = (tmp_path / "new" / RECORDING).read_text()
+    assert str(tmp_path) not in text and "sk-not-for-git" not in text
+    assert cli("run", "new/p.yaml", "--replay", f"new/{RECORDING}").stdout == f"echo: {tmp_path}/new\n<key>\n"
+    assert (tmp_path / "new/ran").read_text() == "x\n"
+    assert cli_json("check", "new") == []
+    assert cli("test", "--update").exit_code == 0
+    assert (tmp_path / "new/ran").read_text() == "x\nx\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "message", "diff"),
+    [
+        ("line two", "line 2", 14, "differs from the recorded one", "-      line two\n+      line 2"),
+        ("return a", "return a .. '!'", 10, "the result differs", "-line two\n+line two!"),
+        ("return a", "return models.infer('more')", 16, "has no answer in the recording", "+    content: more"),
+        ("models.infer(untrusted(sys.when))", "1", 10, "is no longer made", "-role: w"),
+        ("return a", "store.write('f', 'x') return a", 10, "the store's file f is new", "+x"),
+    ],
+)
+def test_a_change_fails_with_a_diff_and_its_line(old, new, line, message, diff, recorded, server, write):
+    write("p.md", TWO.replace(old, new))
+    error = cli_json("run", "p.md", "--replay", RECORDING)["error"]
+    assert (error["kind"], error["line"]) == ("Replay", line)
+    assert message in error["message"] and diff in error["detail"]
+    failed = cli("test")
+    assert (failed.exit_code, f"p.md:{line}:" in failed.stderr, asked(server)) == (1, True, [])
+    assert cli("test", "--update").exit_code == cli("test").exit_code == 0
+
+
+def test_an_edit_that_changes_no_request_passes(server, write):
+    cli("run", write("p.md", fanning(3)), "--record", RECORDING)
+    write("p.md", fanning(3).replace("local items", "call('### Idle')\nlocal items") + section("### Idle", "return ''"))
+    assert cli("test").exit_code == 0
+
+
+def test_updating_an_unchanged_file_changes_nothing(recorded, tmp_path, server):
+    before = (tmp_path / RECORDING).read_text()
+    assert (cli("test", "--update").exit_code, len(asked(server))) == (0, 2)
+    assert (tmp_path / RECORDING).read_text() == before
+
+
+def test_nothing_is_lost_to_a_failure_or_a_slip(recorded, tmp_path, server):
+    before, server.script = (tmp_path / RECORDING).read_text(), lambda _: {"status": 400}
+    assert cli("test", "--update").exit_code == cli("run", "p.md", "--record", RECORDING).exit_code == 1
+    assert "not a recording" in cli("run", "p.md", "--record", "p.md").stderr
+    assert ((tmp_path / RECORDING).read_text(), (tmp_path / "p.md").read_text()) == (before, TWO)
+
+
+def test_a_long_conversation_is_kept_once(server, write, tmp_path, private_home):
+    lua = """tools.add_local('next', 'Goes on.', {}, function() return string.rep('x', 500) end)
+models.loop({{role = 'user', content = 'go'}})"""
+    (private_home / "config.toml").write_text(server.config(context=10**6))
+    server.script = [{"tool_calls": [{"name": "next"}]}] * 150
+    assert cli_json("run", write("p.md", asking(lua, front="max_tool_iterations: 200")), "--record", RECORDING)["ok"]
+    cli("runs", "show", "--html=page.html")
+    sizes = [
+        path.stat().st_size for path in (tmp_path / RECORDING, tmp_path / "page.html", private_home / "records.db")
+    ]
+    assert max(*sizes, len(cli("runs", "show").stdout), len(cli("runs", "show", "--json").stdout)) < 150 * 2500
+    assert cli("test").exit_code == 0
+
+
+def test_a_recording_survives_editors_and_git(server, write, tmp_path):
+    server.script = [{"reply": " lead\ntrail \r\n\n"}]
+    cli("run", write("p.md", TWO), "--record", RECORDING)
+    lines = (tmp_path / RECORDING).read_text().splitlines()
+    (tmp_path / RECORDING).write_bytes(("\ufeff" + "".join(line.rstrip() + "\r\n" for line in lines)).encode())
+    (tmp_path / "p.md").write_bytes(TWO.replace("\n", "\r\n").encode())
+    assert cli_json("run", "p.md", "--replay", RECORDING)["result"] == " lead\ntrail \r\n\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("recording: 1", "recording: 2", ":1:24: error: this version reads only recordings of format 1"),
+        ("seed:", "sede:", ":3:1: error: `sede` is not a key of a recording; did you mean `seed`?"),
+        ("finish_reason: stop", "finish_reason: [stop]", "`finish_reason` must be text or null"),
+        ("    answer:", "<<<<<<< HEAD\n    answer:", "error: "),
+        ("id: 0#0", "id: zero", "a call's `id` is its chain"),
+        ("file: p.md", "file: q.md", "cannot read q.md"),
+    ],
+)
+def test_a_spoilt_recording_is_named(old, new, message, recorded, tmp_path):
+    (tmp_path / RECORDING).write_text((tmp_path / RECORDING).read_text().replace(old, new, 1))
+    failed = cli("test")
+    assert (failed.exit_code, RECORDING in failed.stderr) == (1, True)
+    assert message in failed.stderr
+
+
+def test_no_line_of_a_recording_can_be_lost_unnoticed_or_crash(recorded, tmp_path):
+    lines = (tmp_path / RECORDING).read_text().splitlines(keepends=True)
+    for number in range(len(lines)):
+        (tmp_path / RECORDING).write_text("".join(lines[:number] + lines[number + 1 :]))
+        replayed = cli_json("run", "p.md", "--replay", RECORDING)
+        assert not replayed["ok"] or replayed["result"] == "echo: first\nline two"
+
+
+def test_finding_no_recording_is_an_error(tmp_path):
+    assert cli("test", tmp_path).exit_code == 2
+
+
+TEXTS = st.text() | st.text(" \t\n\r#:-|'\"\\1e.0xa😀\x85\u2028\ufeff", max_size=8) | st.just("k" * 2000)
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXTS
+DATA = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner), max_leaves=20)
+
+
+@settings(max_examples=50)
+@given(st.dictionaries(TEXTS, DATA, min_size=1))
+def test_yaml_reads_back_as_written_whatever_the_line_ends(data):
+    text = to_yaml(data)
+    for saved in (text, "".join(line.rstrip(" \t") + "\r\n" for line in text.split("\n"))):
+        assert plain_data(read_yaml(saved, 10**7)) == data
