@@ -36,7 +36,8 @@ def test_no_tool_is_called_no_server_started_and_no_output_saved(server, write, 
 
 def test_a_typed_reply_fits_its_schema(write):
     schema = """{"type": "object", "required": ["tags", "n"], "$defs": {"tag": {"enum": ["x", "y"]}}, "properties":
-      {"tags": {"type": "array", "minItems": 2, "items": {"$ref": "#/$defs/tag"}}, "n": {"type": "integer", "minimum": 3}}}"""
+      {"tags": {"type": "array", "minItems": 2, "items": {"$ref": "#/$defs/tag"}},
+       "n": {"type": "integer", "minimum": 3}}}"""
     source = asking(f"return json.encode(json.infer('q', [[{schema}]]))", front="plugins: [promptforge/json]")
     assert cli_json("run", write("p.md", source), "--dry-run")["result"] == '{"n":3,"tags":["x","x"]}'
 

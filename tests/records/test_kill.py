@@ -93,7 +93,7 @@ def test_a_killed_run_ends_as_if_nothing_had_happened(name, server, write, priva
         resumed = cli_json("resume", "--yes")
         assert (resumed["result"], resumed["usage"]["calls"]) == (expected["result"], expected["usage"]["calls"])
         texts = asked(server)
-        assert answered.isdisjoint(texts[before + in_flight :])
+        assert answered.isdisjoint(texts[before:])
         seen = Counter(text for text in texts if not text.startswith("hang"))
         assert seen.keys() == needed.keys()
         assert (seen - needed).total() <= 2 * in_flight

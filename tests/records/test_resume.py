@@ -1,7 +1,8 @@
 import shutil
+import subprocess
 
 from support.pipelines import source_of, step, val
-from support.prompts import cli, section
+from support.prompts import PROGRAM, cli, section
 from support.recorded import asked, asking, calls_in, cli_json, fanning
 from support.scripted import last_text
 
@@ -144,6 +145,20 @@ def test_an_action_goes_on_with_its_vibe_action_nodes(server, write, private_hom
     assert cli_json("resume")["result"] == "echo: a"
     assert server.requests[-1]["model"] == "node"
     assert b"sk-private-key" not in (private_home / "records.db").read_bytes()
+
+
+def test_a_run_that_one_process_resumes_is_refused_to_another(server, write):
+    server.script = refusing("b")
+    cli("run", write("p.md", THREE))
+    rivals = []
+
+    def with_a_rival(request):
+        if last_text(request) == "b":
+            rivals.append(subprocess.run([*PROGRAM, "resume"], capture_output=True, text=True, check=False, timeout=60))
+
+    server.script = with_a_rival
+    assert cli_json("resume")["ok"]
+    assert [(rival.returncode, "is still running" in rival.stderr) for rival in rivals] == [(1, True)]
 
 
 def test_nothing_to_resume(server, write):

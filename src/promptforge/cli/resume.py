@@ -49,7 +49,7 @@ def command(name: str | None, **given: Any) -> None:
     """
     run, header = with_records(partial(_find, name))
     is_done = run.status == "done"
-    destinations = _destinations(header, given, is_done)
+    destinations = _destinations(header, given, run)
     config_path = given["config_path"] or (header.config and Path(header.config))
     config = Config() if is_done else load_config(config_path or None)
     program = parse_program(header.setup.source, header.setup.path, header.setup.limits)
@@ -70,14 +70,18 @@ async def _find(name: str | None, records: Records) -> tuple[RunSummary, Header]
     return run, await records.header(run.id)
 
 
-def _destinations(header: Header, given: dict[str, Any], is_done: bool) -> dict[str, Path | None]:
-    """What a complete run wrote may have been edited since, so it is not written again unasked."""
+def _destinations(header: Header, given: dict[str, Any], run: RunSummary) -> dict[str, Path | None]:
     found = {}
     for name in _DESTINATIONS:
         remembered = Path(header.notes[name]) if name in header.notes else None
-        remembered = None if remembered and is_done and remembered.exists() else remembered
+        remembered = None if remembered and _has_been_written(remembered, run) else remembered
         found[name] = given[name].absolute() if given.get(name) else remembered
     return found
+
+
+def _has_been_written(path: Path, run: RunSummary) -> bool:
+    """What a complete run wrote may have been edited since, so it is not written again unasked."""
+    return run.status == "done" and path.exists() and (path.is_dir() or path.stat().st_mtime > run.started)
 
 
 def _folder_for(program: Program, header: Header, is_done: bool) -> str:
@@ -92,11 +96,12 @@ def _folder_for(program: Program, header: Header, is_done: bool) -> str:
 def _job(program: Program, header: Header, config: Config, given: dict[str, Any], is_done: bool) -> Job:
     job = Job(program, assume_yes=given["assume_yes"], use_clipboard=header.use_clipboard)
     job.max_calls = header.max_calls if given["max_calls"] is None else given["max_calls"]
-    if header.has_routes and not given["models"] and not is_done:
+    is_from_vibe = "vibe_config" in header.notes
+    if is_from_vibe and not given["models"] and not is_done:
         job.routes = _vibe_routes(program, header, config)
     # A model that nobody chose stays unchosen, so that it is not downloaded unasked.
     recorded = [f"{role}={model['name']}" for role, model in header.binding.items() if not model["implicit"]]
-    is_overruled = header.has_routes or any("=" not in choice for choice in given["models"])
+    is_overruled = is_from_vibe or any("=" not in choice for choice in given["models"])
     job.models = [*([] if is_overruled else recorded), *given["models"]]
     if "record" in header.notes:
         from promptforge.harness.transcript import Transcript
@@ -109,9 +114,9 @@ def _job(program: Program, header: Header, config: Config, given: dict[str, Any]
 
 
 def _vibe_routes(program: Program, header: Header, config: Config) -> dict[str, list[ModelSpec]]:
-    from promptforge.vibe.config import load_vibe_config, named_or_usual
+    from promptforge.vibe.config import load_vibe_config
 
-    path = header.notes.get("vibe_config") or named_or_usual("VIBE_CONFIG", "config.yaml")
+    path = header.notes["vibe_config"]
     routes = load_vibe_config(Path(path), config.limits).routes(program.roles)
     if not all(routes.values()):
         raise PromptError("Resume", f"the run's models came from {path}, which now has none", hint="choose with -m")

@@ -46,7 +46,7 @@ def command(paths: tuple[Path, ...], update: bool, **given: Any) -> None:
         click.echo(f"{label} {printable(click.format_filename(path))}")
     failed = passed.count(False)
     click.echo(f"{len(passed) - failed} {'updated' if update else 'passed'}" + f", {failed} failed" * bool(failed))
-    sys.exit(bool(failed))
+    sys.exit(1 if failed else 0)
 
 
 def _find_recordings(paths: Sequence[Path]) -> list[Path]:

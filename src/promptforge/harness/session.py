@@ -37,6 +37,13 @@ def run_folder(run_id: str) -> Path:
     return runs / run_id
 
 
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:  # it has been deleted
+        return ""
+
+
 class Session(BaseSession):
     """Performs the effects for real, and records them."""
 
@@ -105,9 +112,8 @@ class Session(BaseSession):
         return Header(
             setup,
             binding_of(performer.routes),
-            folder=os.getcwd(),
+            folder=_working_folder(),
             config=str(config) if config else None,
-            has_routes=bool(job.routes),
             use_clipboard=job.use_clipboard,
             max_calls=job.max_calls,
             reuse=self._reuse.run_id if self._reuse else None,

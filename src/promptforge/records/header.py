@@ -19,7 +19,6 @@ class Header:
     binding: Binding
     folder: str  # the working folder
     config: str | None  # the configuration's path
-    has_routes: bool  # the models came from a Vibe Action configuration instead
     use_clipboard: bool
     max_calls: int | None
     reuse: str | None
@@ -83,4 +82,5 @@ def decode_header(data: bytes, fetch: Callable[[str], bytes]) -> Header:
         "roles": {role: BoundModel(**model) for role, model in own["roles"].items()},
         "limits": Limits(**own["limits"]),
     }
-    return Header(**header | {"setup": Setup(**own)})
+    header["setup"] = Setup(**own)
+    return Header(*(header[field.name] for field in fields(Header)))
