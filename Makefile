@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SERVERS := .venv/servers
+FUZZ_SECONDS ?= 600
 
-.PHONY: demo test lint live bench fuzz
+.PHONY: demo test lint docs bench fuzz live live-temporal
 
 demo: .venv/installed-local
 	$(BIN)/promptforge run examples/extract.md -m local:tiny --input examples/data/messages.txt
@@ -14,13 +16,37 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/installed-dev
-	$(BIN)/python bench/compare.py
+docs: .venv/installed-dev
+	$(BIN)/python tests/docs/command_reference.py > docs/commands.md
+
+bench: .venv/installed-dev .venv-bench/installed
+	$(BIN)/python bench/compare.py .venv-bench docs/images/speed.svg
 	$(BIN)/python bench/scale.py
+
+fuzz: .venv/installed-dev
+	$(BIN)/python -m pip install -q atheris
+	for target in prompts placeholders pipes streams; do \
+	  PYTHONPATH=tests $(BIN)/python tests/fuzz/run.py $$target $(FUZZ_SECONDS) || exit; \
+	done
+
+live: .venv/installed-dev $(SERVERS)/llama.cpp $(SERVERS)/ollama
+	LIVE_SERVERS_PATH=$(SERVERS)/llama.cpp/bin:$(SERVERS)/ollama/bin $(BIN)/pytest -q tests/live/test_real_servers.py
+
+# One environment each: Ollama crashes when it finds llama.cpp's libraries beside its own.
+$(SERVERS)/llama.cpp $(SERVERS)/ollama: | $(BIN)/python
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge "$(@F)=*=cpu*"
+
+$(SERVERS)/temporalio-cli: | $(BIN)/python
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge $(@F)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
+
+.venv-bench/installed: bench/peers/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install -q -r $<
 	touch $@

@@ -87,3 +87,8 @@ def test_the_files_of_one_quantisation_are_chosen(names, quant, expected):
 def test_another_quantisation_is_never_taken_in_place_of_the_one_named(names, quant):
     with pytest.raises(EffectError, match="the repository has"):
         choose_files(names, quant)
+
+
+def test_a_model_file_is_known_to_a_run_by_its_name_alone(tmp_path):
+    spec = chosen(f"local:{tmp_path}/mine.gguf")
+    assert asyncio.run(ModelClient(Limits()).describe(spec)).model_id == "mine.gguf"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -18,6 +19,7 @@ from promptforge.limits import Limits
 from promptforge.models import windows
 from promptforge.models.advice import explained
 from promptforge.models.failures import NO_ACCESS, REJECTED, TOO_LARGE, RoundError, Unreachable
+from promptforge.models.local_names import is_file
 from promptforge.models.nodes import Model, Node, Server, take
 from promptforge.models.providers import PROVIDERS, addresses
 from promptforge.models.retries import Retries
@@ -53,7 +55,9 @@ class ModelClient:
             nodes = (await self._model(spec)).nodes
             told = [window for window in await asyncio.gather(*map(self._window, nodes)) if window]
             window = min(told) if len(told) == len(nodes) else None
-        return BoundModel(spec.model, window, spec.description, spec.thinking)
+        is_on_disk = spec.provider == "local" and is_file(spec.model)  # its folder must not reach a recording
+        model_id = os.path.basename(spec.model) if is_on_disk else spec.model
+        return BoundModel(model_id, window, spec.description, spec.thinking)
 
     async def complete(
         self, specs: Sequence[ModelSpec], request: ChatRequest, on_text: OnText | None = None

@@ -1,0 +1,122 @@
+"""Runs the examples in the README and docs/, against a model that echoes."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from docs.command_reference import command_reference
+from support.prompts import cli, run_json
+from support.scripted import ScriptedServer
+
+from promptforge.cli import main
+from promptforge.config import load_config
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^(`{3,})(\w*)\n(.*?)^\1$", re.MULTILINE | re.DOTALL)
+
+
+class Example(NamedTuple):
+    page: Path
+    line: int
+    language: str
+    text: str
+    result: str | None
+
+
+def examples_of(page):
+    source = page.read_text()
+    fences = list(FENCE.finditer(source))
+    for index, fence in enumerate(fences):
+        following = next((f for f in fences[index + 1 :] if f[2] not in ("sh", "console")), None)
+        has_result = following and following[2] == "text" and source[: following.start()].rstrip().endswith("Result:")
+        yield Example(
+            page, source.count("\n", 0, fence.start()) + 1, fence[2], fence[3], has_result and following[3] or None
+        )
+
+
+def is_program(example):
+    is_prompt = example.language == "markdown" and example.text.startswith("---")
+    return is_prompt or (example.language == "yaml" and re.search(r"^version: 0\.0\.2", example.text, re.MULTILINE))
+
+
+def each(wanted):
+    found = [example for page in PAGES for example in examples_of(page) if wanted(example)]
+    assert found
+    return pytest.mark.parametrize("example", found, ids=lambda example: f"{example.page.name}:{example.line}")
+
+
+@pytest.fixture(autouse=True)
+def echoing_model(tmp_path, private_home, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with ScriptedServer() as server:
+        (private_home / "config.toml").write_text(server.config())
+        yield
+
+
+def save(example):
+    name = re.search(r"^name: *(\S+)", example.text, re.MULTILINE)[1]
+    path = Path(name + (".md" if example.language == "markdown" else ".yaml"))
+    path.write_text(example.text)
+    return path
+
+
+@each(is_program)
+def test_a_program_has_no_findings_and_gives_its_result(example):
+    path = save(example)
+    assert cli("check", path, "--json").stdout == "[]\n"
+    if example.result is not None:
+        report = run_json(path)
+        assert report.get("result", str(report)).rstrip("\n") == example.result.rstrip("\n")
+
+
+@each(lambda example: example.language == "toml")
+def test_a_configuration_loads(example):
+    Path("c.toml").write_text(example.text)
+    assert load_config(Path("c.toml")).path
+
+
+@each(lambda example: example.language == "python")
+def test_python_runs_beside_the_programs_of_its_page(example):
+    for other in filter(is_program, examples_of(example.page)):
+        save(other)
+    done = subprocess.run([sys.executable, "-c", example.text], capture_output=True, text=True, env=os.environ)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout == (example.result or done.stdout)
+
+
+@each(lambda example: example.language in ("sh", "console") and "promptforge " in example.text)
+def test_shell_lines_use_commands_and_options_that_exist(example):
+    for line in re.findall(r"(?:^|\$ |\| |bin/)promptforge ([a-z].*)", example.text.replace("\\\n", ""), re.MULTILINE):
+        name, *words = shlex.split(re.split(r" [|>&]| -- ", line)[0], comments=True)
+        assert name in main.list_commands(None)
+        shown = cli(name, *words[:1] * (name == "runs" and words[:1] != [] and words[0].isalpha()), "--help").stdout
+        takes_own_options = name == "do" or (name == "run" and words[0].endswith(".yaml"))
+        options = [] if takes_own_options else [word.partition("=")[0] for word in words if re.match(r"--?[a-z]", word)]
+        assert [option for option in options if not re.search(rf"{option}\b", shown)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", FENCE.sub("", page.read_text())):
+        path = page.parent / (target or page.name)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", FENCE.sub("", path.read_text()), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == command_reference(), "run `make docs`"
+
+
+def test_the_examples_have_no_findings_and_replay():
+    assert cli("check", ROOT / "examples", "--json").stdout == "[]\n"
+    programs = {path.name.partition(".")[0] for path in ROOT.glob("examples/*.*")} - {"README"}
+    assert programs == {path.name.partition(".")[0] for path in ROOT.glob("examples/*.recording.yaml")}
+    assert cli("test", ROOT / "examples").exit_code == 0
