@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import closing, redirect_stdout
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -76,6 +77,7 @@ def carry_out(job: Job, config: Config, progress: Progress, warnings: list[Findi
 def carry_out_session(
     start: Callable[[Runtime, Job], S], job: Job, config: Config, progress: Progress, warnings: list[Finding] | None
 ) -> S:
+    has_own_display = job.on_event is not None  # which may write to standard output during the run
     job.on_event = job.on_event or progress.show
     job.streams_text = progress.is_live
 
@@ -94,11 +96,27 @@ def carry_out_session(
             await session.run()
 
     try:
-        run_until_signal(run())
+        with nullcontext() if has_own_display else _children_printing_to_stderr():
+            run_until_signal(run())
     except PromptError as error:
         session.outcome.error = error
     progress.clear()
     return session
+
+
+@contextmanager
+def _children_printing_to_stderr() -> Iterator[None]:
+    """A program that a Python tool starts inherits descriptor 1, which is for the result alone."""
+    if not (sys.__stdout__ and sys.__stderr__):  # one of them is closed
+        yield
+        return
+    result = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(result, 1)
+        os.close(result)
 
 
 def declared_output(job: Job) -> FileDeclaration | None:

@@ -44,7 +44,7 @@ class Recorder:
         origin = self._run.started
         for effect, answer, started, ended in batch:
             mark = self._fingerprint(effect.chain, effect.kind, effect.request)
-            entry = self._entries.answered(effect, mark, answer, round(started - origin, 6), round(ended - origin, 6))
+            entry = self._entries.answered(effect, mark, answer, started - origin, ended - origin)
             if effect in self.copies:
                 self.copies.remove(effect)
                 entry["copy"] = True

@@ -62,13 +62,14 @@ class Database:
 
     async def use(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Calls `work`, and again while another process holds the lock."""
-        deadline = time.monotonic() if time.monotonic() < self._gave_up + 1 else 0.0  # one wait is enough
+        deadline = 0.0
         while True:
             try:
                 return work(self._connection or self._open())
             except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-                deadline = deadline or time.monotonic() + PATIENCE_SECONDS
-                if not is_locked(error) or time.monotonic() > deadline:
+                has_just_waited = time.monotonic() < self._gave_up + 1
+                deadline = deadline or time.monotonic() + (0 if has_just_waited else PATIENCE_SECONDS)
+                if not is_locked(error) or time.monotonic() >= deadline:
                     self._gave_up = time.monotonic() if is_locked(error) else self._gave_up
                     raise self._explained(error) from None
             await asyncio.sleep(_PAUSE_SECONDS)
@@ -84,6 +85,7 @@ class Database:
         connection = sqlite3.connect(self.path, _BLOCKING_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA wal_autocheckpoint = 4000")  # pages; each checkpoint waits for the disk
             if self._version(connection) < len(MIGRATIONS):
                 self._migrate(connection)
         except BaseException:
@@ -102,6 +104,7 @@ class Database:
         return version
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
+        connection.execute("PRAGMA page_size = 2048")  # most commits rewrite one page for one small row
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.execute("PRAGMA journal_mode = WAL")
         with transaction(connection):

@@ -36,11 +36,14 @@ def shared_messages(earlier: list[Any], messages: list[Any]) -> int:
 class Fingerprinter:
     def __init__(self) -> None:
         self._latest: OrderedDict[str, tuple[list[Any], list[bytes]]] = OrderedDict()  # by chain
+        self._head, self._head_hash = b"", b""  # the latest, which the next request mostly has too
 
     def of(self, chain: str, kind: str, request: dict[str, Any]) -> Fingerprint:
         head = dict(request)
         messages = head.pop("messages") if kind == "chat" else []
-        head_hash, hashes = _hash(kind.encode() + encode(head)), self._hashes(chain, messages)
+        if (text := kind.encode() + encode(head)) != self._head:
+            self._head, self._head_hash = text, _hash(text)
+        head_hash, hashes = self._head_hash, self._hashes(chain, messages)
         digest = _hash(head_hash + hashes[-1]) if hashes else head_hash
         return Fingerprint(digest.hex(), head, head_hash, messages, hashes)
 
