@@ -33,6 +33,7 @@ CLEAN = 'full_name,depth\n"Zoë, Jr; II",2\n"two\nlines",\n'
         'full_name\tdepth\nZoë, Jr; II\t2\n"two\nlines"\t\n',
         '\n,\n Full Name ,DEPTH\n\n"Zoë, Jr; II",2\n,\n  \n"two\nlines",\n,\n',
         'People, by depth;;\nExported today\n\nFull-Name;Depth;\n"Zoë, Jr; II";2.0;\n"two\nlines";;\n',
+        'Depth\ndepth;x;full_name\n2;;"Zoë, Jr; II"\n;;"two\nlines"\n',
         ',depth,notes,full_name\n0,2,x,"Zoë, Jr; II"\n1,,y,"two\nlines"\n',
         'depth, full_name\n2, "Zoë, Jr; II"\n, "two\nlines"\n',
     ],
@@ -78,6 +79,11 @@ def test_an_unclear_table_is_refused_before_anything_runs(batch, source, data, c
     done = batch(source, data)
     assert (done.exit_code, batch.out.exists()) == (2, False)
     assert cause in done.stderr
+
+
+def test_a_title_that_is_an_arguments_name_is_not_the_header(batch):
+    batch(GREETS, "Full name\nid,full_name\n1,a\n")
+    assert batch.results == ["a|1"]
 
 
 def test_a_bad_row_fails_alone_with_its_number(batch):

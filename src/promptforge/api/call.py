@@ -88,7 +88,8 @@ async def perform(file: Path | Program, args: Arguments, options: Options, call_
         raise outcome.error.with_traceback(None) from None
     assert outcome.result is not None and outcome.run
     output = None if outcome.output is None else outcome.output.decode(errors="replace")
-    return Result(outcome.result, output, outcome.logs, outcome.warnings, outcome.usage, outcome.run, outcome.files)
+    files = dict(outcome.files)
+    return Result(outcome.result, output, outcome.logs, outcome.warnings, outcome.usage, outcome.run, files)
 
 
 async def _run(

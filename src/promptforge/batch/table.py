@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from promptforge.batch.inputs import Inputs, plain
@@ -56,7 +56,8 @@ def read_table(path: Path, inputs: Inputs, note: Note) -> Rows:
 def _text_lines(lines: Iterable[str]) -> Iterator[str]:
     for number, line in enumerate(lines, 1):
         if _UNDECODABLE.search(line):
-            raise PromptError("Usage", "the file is not UTF-8 text", line=number, hint='save it as "CSV UTF-8"')
+            message = "the file is not UTF-8 text" + ": it has a NUL character, as UTF-16 does" * ("\0" in line)
+            raise PromptError("Usage", message, line=number, hint='save it as "CSV UTF-8"')
         yield line
 
 
@@ -69,10 +70,12 @@ def _find_layout(head: list[str], inputs: Inputs, usual: str) -> _Layout | None:
     known = inputs.known_columns()
     candidates = [(separator, at) for separator, records in readings.items() for at in range(len(records))]
 
+    titles = {at for records in readings.values() for at in _named_like_a_column(records, known)}
+
     def merit(candidate: tuple[str, int]) -> tuple[int, int, int]:
-        record = readings[candidate[0]][candidate[1]]
-        names = len(known.intersection(map(plain, record.cells)))
-        return names * _may_be_header(readings[candidate[0]], candidate[1], inputs), -record.line, record.width
+        records, at = readings[candidate[0]], candidate[1]
+        may_be = (at not in titles or len(records[at].cells) > 1) and _may_be_header(records, at, inputs)
+        return may_be * len(known.intersection(map(plain, records[at].cells))), -records[at].line, records[at].width
 
     separator, at = best = max(candidates, key=merit)
     records = readings[separator]
@@ -96,6 +99,13 @@ def _sample(lines: list[str], separator: str) -> list[_Record]:
 
 def _is_empty(cells: list[str]) -> bool:
     return not "".join(cells).strip()
+
+
+def _named_like_a_column(records: list[_Record], known: set[str]) -> Iterator[int]:
+    """A title such as `Review`, directly above the header `id,review`."""
+    for at, (first, second) in enumerate(pairwise(records)):
+        if len(first.cells) == 1 < len(second.cells) and not known.isdisjoint(map(plain, second.cells)):
+            yield at
 
 
 def _may_be_header(records: list[_Record], at: int, inputs: Inputs) -> bool:

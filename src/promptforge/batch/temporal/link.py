@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import logging
 import zlib
 from hashlib import sha256
 from typing import Any, Self
@@ -10,6 +11,7 @@ import orjson
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from promptforge.batch.temporal.workflows import PieceWorkflow
 from promptforge.errors import PromptError
@@ -31,7 +33,8 @@ class Link:
         try:
             settings = ClientConfig.load_client_connect_config()
             settings["target_host"] = address
-            return cls(await asyncio.wait_for(Client.connect(**settings), _CONNECT_SECONDS), queue)
+            connecting = Client.connect(**settings, runtime=_quiet_runtime())
+            return cls(await asyncio.wait_for(connecting, _CONNECT_SECONDS), queue)
         except (RuntimeError, ValueError, TimeoutError) as error:
             hint = "start one with `temporal server start-dev`"
             message = f"cannot reach Temporal at {address}"
@@ -60,6 +63,12 @@ class Link:
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
         )
         return handle.id
+
+
+def _quiet_runtime() -> Runtime:
+    """The SDK's own would print each retry of each row, and on standard output."""
+    errors_only = LoggingConfig("ERROR", LogForwardingConfig(logging.getLogger("temporalio")))
+    return Runtime(telemetry=TelemetryConfig(logging=errors_only))
 
 
 def job_to_json(job: Job) -> dict[str, Any]:

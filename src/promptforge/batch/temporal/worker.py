@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache
 
@@ -70,9 +71,16 @@ async def work(address: str, queue: str, config: Config, concurrency: int, recor
             max_heartbeat_throttle_interval=_BEAT,
             graceful_shutdown_timeout=_GRACE,
         )
-        try:
-            async with worker:
-                note(f"Waiting for rows on the queue `{queue}` at {address}, {concurrency} at a time.")
-                await asyncio.Future()
-        except RuntimeError as error:
-            raise PromptError("Temporal", f"the worker stopped: {error}") from None
+        note(f"Waiting for rows on the queue `{queue}` at {address}, {concurrency} at a time.")
+        await _poll(worker)
+
+
+async def _poll(worker: Worker) -> None:
+    try:
+        await asyncio.shield(worker.run())
+    except RuntimeError as error:
+        raise PromptError("Temporal", "the worker stopped", detail=str(error)[:200]) from None
+    except asyncio.CancelledError:
+        with suppress(TimeoutError):  # with the server gone, it would go on trying for minutes
+            await asyncio.wait_for(worker.shutdown(), 2 * _GRACE.total_seconds())
+        raise
