@@ -32,6 +32,9 @@ fuzz: .venv/installed-dev
 live: .venv/installed-dev $(SERVERS)/llama.cpp $(SERVERS)/ollama
 	LIVE_SERVERS_PATH=$(SERVERS)/llama.cpp/bin:$(SERVERS)/ollama/bin $(BIN)/pytest -q tests/live/test_real_servers.py
 
+live-temporal: .venv/installed-dev $(SERVERS)/temporalio-cli
+	PROMPTFORGE_TEMPORAL=$(SERVERS)/temporalio-cli/bin/temporal $(BIN)/pytest -q tests/live/test_temporal.py
+
 # One environment each: Ollama crashes when it finds llama.cpp's libraries beside its own.
 $(SERVERS)/llama.cpp $(SERVERS)/ollama: | $(BIN)/python
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge "$(@F)=*=cpu*"

@@ -7,7 +7,8 @@ import sys
 
 from rig import HERE, PROMPTFORGE, chain, each_pipeline, fanout, print_table, prompt, rig, section
 
-LOOP = "tools.add_local('step', 'd', {{n = 'integer'}}, function() return 'ok' end)\nmodels.loop(messages.new():user('rounds:{}'))"
+LOOP = """tools.add_local('step', 'd', {{n = 'integer'}}, function() return 'ok' end)
+models.loop(messages.new():user('rounds:{}'))"""
 
 
 def big_var(kilobytes):
@@ -77,11 +78,27 @@ def workload_rows(bench, wanted):
             yield [f"{size:,} {name}", *cells, f"{full['run'].mebibytes:.0f} MiB"]
 
 
+def record_rows(bench):
+    """`resume` after the limit has stopped a run at its last call, and `runs` after a batch of short ones."""
+    resumes, listings = [], []
+    for size in (1, 10_000, 100_000):
+        bench.time(PROMPTFORGE, "run", bench.write("work.md", fanout(size)), f"--max-calls={size - 1}", status=1)
+        resumes.append(bench.time(PROMPTFORGE, "resume", f"--max-calls={size}"))
+    for size in (1, 10_000, 90_000):
+        rows = bench.write("rows.jsonl", "{}\n" * size)
+        bench.time(PROMPTFORGE, "batch", bench.write("work.md", prompt("")), rows, "--out", f"runs{size}.jsonl")
+        listings.append(bench.time(PROMPTFORGE, "runs"))
+    return [["`resume` with 100,000 answers", cell(*resumes)], ["`runs` with 100,000 runs", cell(*listings)]]
+
+
 def main():
     with rig() as bench:
         print_table(
             ["Workload", "`run`", "Python", "`batch`", "`serve`", "Peak of `run`"], workload_rows(bench, sys.argv[1:])
         )
+    if not sys.argv[1:]:
+        with rig() as bench:
+            print_table(["Command", "Time"], record_rows(bench))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import pytest
 from support.prompts import cli, prompt, run_json, section
 from support.scripted import ScriptedServer
 
-ARGS = "args: {n: {type: integer}, on: {type: boolean, default: true}, x: {type: number, optional: true}}\nplugins: [promptforge/json]"
+ARGS = """args: {n: {type: integer}, on: {type: boolean, default: true}, x: {type: number, optional: true}}
+plugins: [promptforge/json]"""
 FILES = "input: {path: in.txt, description: Some text}\noutput: {path: out.txt, description: The copy}"
 
 
@@ -177,3 +178,9 @@ def test_max_calls_stops_a_run_and_usage_adds_up(write):
         assert (usage["calls"], usage["input_tokens"], usage["output_tokens"], usage["cost"]) == (3, 27, 12, None)
         assert "model_calls = 2" in run_json(file, *config, "--max-calls", 2, "--concurrency", 1)["error"]["message"]
         assert len(server.requests) == 5
+
+
+def test_text_piped_into_a_pipeline_is_not_cut_down_to_a_query(write):
+    step = "{tag: a, run: value, action: '{q}', val: [{name: q, data: query_prompt}]}"
+    report = run_json(write(f"version: 0.0.2\nname: t\nabout: d\nactions: [{step}]", "t.yaml"), stdin="one\ntwo\n")
+    assert not report["ok"]

@@ -36,7 +36,7 @@ def examples_of(page):
         following = next((f for f in fences[index + 1 :] if f[2] not in ("sh", "console")), None)
         has_result = following and following[2] == "text" and source[: following.start()].rstrip().endswith("Result:")
         yield Example(
-            page, source.count("\n", 0, fence.start()) + 1, fence[2], fence[3], has_result and following[3] or None
+            page, source.count("\n", 0, fence.start()) + 1, fence[2], fence[3], following[3] if has_result else None
         )
 
 

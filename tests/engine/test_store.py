@@ -47,7 +47,10 @@ def test_ranged_reads_follow_appends(pieces, start, extra):
 
 
 def test_the_size_limit_counts_what_is_there_now():
-    lua = "for _ = 1, 9 do store.write('a', '123456') store.delete('a') end store.write('b', '123456') store.append('b', args)"
+    lua = """
+    for _ = 1, 9 do store.write('a', '123456') store.delete('a') end
+    store.write('b', '123456') store.append('b', args)
+    """
     assert result_of(prompt(lua), args="1234", limits=Limits(store_bytes=10)) == "done"
     driven = drive(prompt(lua), args="12345", limits=Limits(store_bytes=10))
     assert (driven.error.message, driven.files) == ("the store exceeds the limit store_bytes = 10", {"b": b"123456"})

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from support.prompts import prompt_file, section
 
 _SHARED_PATHS = ("a", "b", "d", "d/x", "d/y")
+_JOIN = "for _, r in ipairs(live[1] and tasks.join(live) or {}) do out[#out + 1] = r.result end live = {}"
 
 
 @dataclass
@@ -21,7 +22,7 @@ class RandomProgram:
 def random_program(seed):
     rng = random.Random(seed)
     steps = _steps(rng, depth=0)
-    body = "# T\n\n" + section("# ", "models.default('w')")[4:] + _sections("Main", 2, steps)
+    body = section("# T", "models.default('w')") + _sections("Main", 2, steps)
     oracle = _Oracle()
     result = oracle.run(steps, _Chain("0", "0", {"0": 0}, entry=1))
     return RandomProgram(prompt_file(body, "models: {w: {}}"), None if oracle.conflict else result)
@@ -54,7 +55,7 @@ def _sections(name, level, steps):
                 "fanout": f"out[#out + 1] = table.concat(fanout({target}, {{{'1,' * count}}}), ',')",
                 "spawn": f"live[#live + 1] = tasks.spawn({target})",
                 "call": f"out[#out + 1] = call({target})",
-                "join": "for _, r in ipairs(live[1] and tasks.join(live) or {}) do out[#out + 1] = r.result end live = {}",
+                "join": _JOIN,
             }[kind]
         )
         children += _sections(f"S{number}", level + 1, nested) if nested else ""

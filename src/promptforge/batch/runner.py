@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import orjson
@@ -48,13 +48,6 @@ class RowRuntime(Runtime):
         except Exception as error:  # a fault of ours, which must not end the other rows
             session.outcome.error = PromptError("Internal", f"{type(error).__name__}: {error}")
         return session.outcome.to_json() | _output_of(session.outcome)
-
-
-def usual_concurrency(config: Config, models: Iterable[ModelSpec]) -> int:
-    """Unless a limit is configured, enough to keep the most capable model busy."""
-    limit = config.limits.concurrency
-    is_set = limit != Config().limits.concurrency
-    return limit if is_set else max([limit, *(model.concurrency or 0 for model in models)])
 
 
 def failure(error: PromptError) -> Line:

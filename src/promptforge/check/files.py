@@ -14,7 +14,8 @@ from promptforge.system.walk import walk_files
 
 _SNIFFED_BYTES = 1 << 20
 _VERSION_KEY = re.compile(r"""^[ {"']*+promptforge["']? *:|, *promptforge *:""", re.MULTILINE)
-_PIPELINE_KEY = re.compile(r"""^["']?(version|name|about|actions)["']? *: *["']?(0\.0\.)?""", re.MULTILINE)
+# Indented keys count only in double quotes, as in a pipeline that is written as JSON.
+_PIPELINE_KEY = re.compile(r"""^(?:[ {]++"|["']?)(version|name|about|actions)["']? *: *["']?(0\.0\.)?""", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)

@@ -78,8 +78,9 @@ def _analysis(prompt: Prompt) -> Iterator[Finding]:
 def _bounded(findings: Iterable[Finding]) -> Iterator[Finding]:
     rest = iter(findings)
     yield from islice(rest, MOST_FINDINGS)
-    if next(rest, None):
-        yield Finding("warning", f"stopped after {MOST_FINDINGS} findings", hint="fix these, then check again")
+    if unseen := next(rest, None):
+        message = f"stopped after {MOST_FINDINGS} findings"
+        yield Finding("warning", message, unseen.line, unseen.column, "fix these, then check again")
 
 
 def _in_order(findings: list[Finding]) -> list[Finding]:

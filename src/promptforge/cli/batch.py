@@ -14,7 +14,7 @@ import click
 from promptforge.batch.data import DataSet
 from promptforge.batch.results import Line, Origin, Results
 from promptforge.batch.rows import Row, digest
-from promptforge.batch.runner import Perform, RowRuntime, run_rows, usual_concurrency
+from promptforge.batch.runner import Perform, RowRuntime, run_rows
 from promptforge.batch.tally import Tally
 from promptforge.cli import options
 from promptforge.cli.progress import describe_usage
@@ -25,6 +25,7 @@ from promptforge.config import load_config
 from promptforge.errors import install_hint, usage_error
 from promptforge.harness.files import gather_files, read_input
 from promptforge.harness.job import Job
+from promptforge.harness.prepare import usual_concurrency
 from promptforge.harness.program import Program, load_program
 from promptforge.limits import Limits
 from promptforge.models.binding import bind_roles
@@ -68,7 +69,7 @@ def command(file: Path, data: Path, out: Path, **given: Any) -> None:
         width = given["concurrency"] or _SUBMITTED_ROWS
     else:
         models = bind_roles(config, job.program.roles, job.models).values()
-        width = given["concurrency"] or usual_concurrency(config, models)
+        width = given["concurrency"] or usual_concurrency(config.limits, models)
     rows = DataSet(data, job, given["column"], config.limits, out, note)
     origin = Origin(_name_of(file), _name_of(data), _digest_of(job), given["keep_earlier"])
     with Results(out, origin, rows.digests) as results:

@@ -15,15 +15,22 @@ from promptforge.threads import in_thread
 
 _YES = ("y", "yes", "true")
 
+Hush = Callable[[], AbstractContextManager[None]]
+
 
 class LineOperator:
-    def __init__(self, lines: Callable[[], BinaryIO], hush: Callable[[], AbstractContextManager[None]]) -> None:
+    def __init__(self, lines: Callable[[], BinaryIO], hush: Hush, gives_text: bool) -> None:
         self._open_lines = lines
+        self._gives_text = gives_text
         self._hush = hush  # keeps the progress line off the screen
         self._turn = asyncio.Lock()
         self._reading: asyncio.Future[bytes] | None = None
 
     async def ask(self, text: str) -> str:
+        if not self._gives_text:
+            raise EffectError(
+                "there is no terminal to ask at", hint="give the query as a word, or pipe it to --input -"
+            )
         line = await self._answer_to(f"{printable(text)}\n" * bool(text), "> ")
         if line is None:
             raise EffectError("the operator's input has ended")

@@ -32,7 +32,7 @@ def describe_usage(usage: Totals) -> str:
 class Progress:
     def __init__(self, program: Program) -> None:
         self.is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._program = program
+        self.program = program
         self._started = time.monotonic()
         self._usage = Totals()
         self._section = ""
@@ -47,7 +47,7 @@ class Progress:
             self.say(printable(event.text))
         elif event.kind == "warning":
             line, column, hint = ((event.data or {}).get(name) for name in ("line", "column", "hint"))
-            self.say(located(self._program.path, self._program.source, "warning", event.text, line, column, hint=hint))
+            self.say(located(self.program.path, self.program.source, "warning", event.text, line, column, hint=hint))
         elif self.is_live:
             self._note(event)
         if self.is_live and not self._redraw:

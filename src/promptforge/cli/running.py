@@ -66,7 +66,9 @@ def with_records(work: Callable[[Records], Awaitable[T]]) -> T:
 def operator_for(progress: Progress, no_input: bool, stdin_is_input: bool = False) -> Operator | None:
     if no_input or (stdin_is_input and not sys.stderr.isatty()):
         return None
-    return LineOperator(cache(terminal) if stdin_is_input else standard_input, progress.hush)
+    # Of a text piped into a pipeline, the first line alone must not be taken for its query.
+    gives_text = isinstance(progress.program.tree, Prompt) or stdin_is_input or bool(sys.stdin and sys.stdin.isatty())
+    return LineOperator(cache(terminal) if stdin_is_input else standard_input, progress.hush, gives_text)
 
 
 def carry_out(job: Job, config: Config, progress: Progress, warnings: list[Finding] | None = None) -> Outcome:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from promptforge.batch.runner import usual_concurrency
 from promptforge.cli import options
 from promptforge.cli.batch import note, require_temporal, task_queue
 from promptforge.cli.running import run_until_signal
 from promptforge.config import load_config
+from promptforge.harness.prepare import usual_concurrency
 
 
 @click.command("worker")
@@ -26,5 +26,5 @@ def command(temporal: str, task_queue: str, config_path: Path | None, concurrenc
     from promptforge.batch.temporal.worker import work
 
     config = load_config(config_path)
-    concurrency = concurrency or usual_concurrency(config, config.models.values())
+    concurrency = concurrency or usual_concurrency(config.limits, config.models.values())
     run_until_signal(work(temporal, task_queue, config, concurrency, not no_record, note))

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from promptforge.harness.arguments import fill_arguments
 from promptforge.harness.job import Job
@@ -35,10 +36,13 @@ def routes_for(job: Job, config: Config) -> dict[str, list[ModelSpec]]:
     return job.routes or {role: [spec] for role, spec in bind_roles(config, job.program.roles, job.models).items()}
 
 
-def limits_for(job: Job, limits: Limits, routes: Mapping[str, Sequence[ModelSpec]]) -> Limits:
-    """Unless a limit is set, a run may keep its most capable model busy."""
-    of_models = [spec.concurrency or 0 for specs in routes.values() for spec in specs]
+def usual_concurrency(limits: Limits, models: Iterable[ModelSpec]) -> int:
+    """Unless a limit is configured, enough to keep the most capable model busy."""
     is_set = limits.concurrency != Limits().concurrency
-    concurrency = limits.concurrency if is_set else max([limits.concurrency, *of_models])
+    return limits.concurrency if is_set else max([limits.concurrency, *(model.concurrency or 0 for model in models)])
+
+
+def limits_for(job: Job, limits: Limits, routes: Mapping[str, Sequence[ModelSpec]]) -> Limits:
+    concurrency = job.concurrency or usual_concurrency(limits, chain.from_iterable(routes.values()))
     most_calls = limits.model_calls if job.max_calls is None else job.max_calls
-    return replace(limits, concurrency=job.concurrency or concurrency, model_calls=most_calls)
+    return replace(limits, concurrency=concurrency, model_calls=most_calls)
