@@ -35,13 +35,16 @@ class Rig:
         return path
 
     def time(self, *words, status=0):
-        with tempfile.TemporaryFile("w+") as output:
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             started = time.perf_counter()
-            process = subprocess.Popen(words, env=self.env, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output)
+            process = subprocess.Popen(
+                words, env=self.env, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
+            )
             _, ending, usage = os.wait4(process.pid, 0)
             seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ending)
             if process.returncode != status:
-                raise SystemExit(f"status {process.returncode} from {words}")
+                errors.seek(0)
+                raise SystemExit(f"status {process.returncode} from {words}:\n{errors.read()[-2000:]}")
             output.seek(0)
             return Timing(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read())
 

@@ -5,7 +5,7 @@ import gc
 
 def main() -> None:
     # Python's default suits programs that make many cycles. Here it costs a fifth of a large fan-out, and of start-up.
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(50_000, 20, 20)
     from promptforge.cli import main as commands
 
     try:

@@ -17,7 +17,7 @@ JSON data, and nobody changes one after handing it over.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from promptforge.errors import PromptError
 
@@ -65,8 +65,7 @@ class Step:
     result: str | None = None  # set when the run is complete
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(NamedTuple):
     """Something to show. No event changes a run.
 
     | Kind       | `text`                                 | `data`                         |

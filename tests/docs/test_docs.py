@@ -1,6 +1,5 @@
 """Runs the examples in the README and docs/, against a model that echoes."""
 
-import os
 import re
 import shlex
 import subprocess
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from docs.command_reference import command_reference
 from support.prompts import cli, run_json
 from support.scripted import ScriptedServer
 
@@ -85,7 +83,7 @@ def test_a_configuration_loads(example):
 def test_python_runs_beside_the_programs_of_its_page(example):
     for other in filter(is_program, examples_of(example.page)):
         save(other)
-    done = subprocess.run([sys.executable, "-c", example.text], capture_output=True, text=True, env=os.environ)
+    done = subprocess.run([sys.executable, "-c", example.text], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout == (example.result or done.stdout)
 
@@ -112,7 +110,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_command_reference_is_current():
-    assert (ROOT / "docs/commands.md").read_text() == command_reference(), "run `make docs`"
+    # In a process of its own, because click remembers how other tests have called a command.
+    current = subprocess.check_output([sys.executable, Path(__file__).with_name("command_reference.py")], text=True)
+    assert (ROOT / "docs/commands.md").read_text() == current, "run `make docs`"
 
 
 def test_the_examples_have_no_findings_and_replay():

@@ -57,8 +57,9 @@ def _placeholders(program: Program, flow: Flow, section: Section, prose: Prose, 
 
 
 def _located(prose: Prose, placeholder: Placeholder, fault: Fault) -> Finding:
-    lines_above = prose.text.count("\n", 0, placeholder.index)
-    column = placeholder.index - prose.text.rfind("\n", 0, placeholder.index) + (0 if lines_above else prose.column - 1)
+    lines_above = prose.text.count("\n", 0, placeholder.offset)
+    indent = 0 if lines_above else prose.column - 1
+    column = indent + placeholder.offset - prose.text.rfind("\n", 0, placeholder.offset)
     return Finding(severity(fault.is_certain), fault.message, prose.line + lines_above, column, fault.hint)
 
 

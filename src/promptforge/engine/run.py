@@ -37,6 +37,7 @@ class Run:
 
         self.catalog = {f"{plugin.id}/{tool.name}": tool for plugin in setup.plugins for tool in plugin.tools}
         self.slots = {alias: slot.path for alias, slot in prompt.front.tools.items() if slot.path in self.catalog}
+        self.alias_globals = " ".join([*map("model {}".format, setup.roles), *map("tool {}".format, self.slots)])
         self.always_offered: dict[str, str | None] = {}  # alias -> description override
         self.default_role: str | None = None
         self.preludes: dict[str, bytes | None] = {}  # Plugin id -> bytecode

@@ -132,9 +132,14 @@ class Vm:
 
     def _encoded(self, values: Reply) -> Reply:
         """The values as Lua takes them. A string that does not fit would abort the whole process."""
-        encoded = tuple([value.encode(errors="replace") if type(value) is str else value for value in values])
-        size = sum([len(value) + 1 for value in encoded if type(value) is bytes])
-        return encoded if not size or self._has_room(size) else _OUT_OF_MEMORY
+        encoded, size = [], 0
+        for value in values:
+            if type(value) is str:
+                value = value.encode(errors="replace")
+            if type(value) is bytes:
+                size += len(value) + 1
+            encoded.append(value)
+        return tuple(encoded) if not size or self._has_room(size) else _OUT_OF_MEMORY
 
     def _has_room(self, size: int) -> bool:
         most = self._heap_bytes - size - _ROOM_FOR_THE_CALL

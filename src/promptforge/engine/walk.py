@@ -1,9 +1,9 @@
 """A chain's walk: from section to section, and through each section's blocks."""
 
-from collections.abc import Generator
 from functools import partial
 from hashlib import blake2b
 from struct import unpack
+from types import GeneratorType
 from typing import Any, NamedTuple
 
 import orjson
@@ -114,7 +114,7 @@ def _set_up(entry: Entry) -> Parking[None]:
 def _blocks(entry: Entry) -> Parking[Ending]:
     for block in entry.section.blocks:
         try:
-            ending = yield from _stage(entry, block, "block", block.bytecode)
+            ending = yield from _stage(entry, block, "block", block.bytecode, entry.run.alias_globals)
         except Fault as fault:
             raise fault.through_h1_gate() if entry.section.level == 1 else fault from None
         if ending is not None:
@@ -147,7 +147,7 @@ def _serve_suspended(entry: Entry, call: str, arguments: list[Any]) -> Parking[R
     entry.failed_effect = None
     try:
         result = serve(entry, call, *arguments)
-        return success((yield from result) if isinstance(result, Generator) else result)
+        return success((yield from result) if isinstance(result, GeneratorType) else result)
     except Fault as fault:
         entry.failed_effect = fault.cause
         fault.worded, fault.line = True, fault.line or entry.line

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -11,6 +12,9 @@ from promptforge.errors import PromptError
 from promptforge.harness.stepper import Stepper
 
 Perform = Callable[[Effect], Awaitable[Answer]]
+
+# When hundreds of answers arrive together, the first arms' next requests should not wait for the last arm.
+_ANSWERS_PER_STEP = 24
 
 
 class Answered(NamedTuple):
@@ -31,10 +35,10 @@ class Journal(Protocol):
 
 
 class Driver:
-    def __init__(self, stepper: Stepper, perform: Perform, journals: Sequence[Journal]) -> None:
+    def __init__(self, stepper: Stepper, perform: Perform, journal: Journal | None = None) -> None:
         self._stepper = stepper
         self._perform = perform
-        self._journals = journals
+        self._journal = journal
         self._running: dict[Effect, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
         self._arrived: list[Answered] = []
@@ -43,24 +47,36 @@ class Driver:
 
     async def drive(self, step: Step) -> str:
         """Goes on from `step` to the run's result."""
+        undelivered: deque[Answered] = deque()
         try:
             while step.result is None:
-                batch = await self._answers_after(step)
-                await self._write_down(batch)
+                await self._announce(step)
+                if undelivered:
+                    self._start(step.effects)
+                    await asyncio.sleep(0)  # lets those requests leave
+                else:
+                    undelivered += await self._answers_after(step.effects)
+                    await self._write_down(list(undelivered))
+                batch = [undelivered.popleft() for _ in range(min(len(undelivered), _ANSWERS_PER_STEP))]
                 step = await self._stepper.run(partial(deliver_all, self._stepper.core, batch))
             return step.result
         finally:
             await self._stop_all()
 
-    async def _answers_after(self, step: Step) -> list[Answered]:
+    async def _announce(self, step: Step) -> None:
         for effect in step.withdrawn:
             self._stop(effect)
-        for journal in self._journals:
-            await journal.starting(step.effects)
-        if len(step.effects) == 1 and not self._running and not self._arrived and not self._crash:
-            return [await self._answer(step.effects[0])]  # alone, it needs no task of its own
-        for effect in step.effects:
+        if self._journal:
+            await self._journal.starting(step.effects)
+
+    def _start(self, effects: Sequence[Effect]) -> None:
+        for effect in effects:
             self._running[effect] = asyncio.create_task(self._answer_later(effect))
+
+    async def _answers_after(self, effects: Sequence[Effect]) -> list[Answered]:
+        if len(effects) == 1 and not self._running and not self._arrived and not self._crash:
+            return [await self._answer(effects[0])]  # alone, it needs no task of its own
+        self._start(effects)
         while not self._arrived and not self._crash:
             if not self._running:
                 raise PromptError("Internal", "internal invariant violated: the run waits for nothing")
@@ -96,8 +112,8 @@ class Driver:
         self._arrival.set()
 
     async def _write_down(self, batch: Sequence[Answered]) -> None:
-        for journal in self._journals:
-            await journal.answered(batch)
+        if self._journal:
+            await self._journal.answered(batch)
 
     def _stop(self, effect: Effect) -> None:
         if task := self._running.pop(effect, None):

@@ -48,7 +48,7 @@ class DrySession(BaseSession):
         )
         try:
             with self._new_stepper(self._setup) as stepper:
-                return await Driver(stepper, self._perform, []).drive(await stepper.run(stepper.core.start))
+                return await Driver(stepper, self._perform).drive(await stepper.run(stepper.core.start))
         except _Enough:
             hint = "a loop may be waiting for a real reply; --max-calls shows more"
             self.show(Event("warning", f"the dry run stopped after {self._most} requests", data={"hint": hint}))

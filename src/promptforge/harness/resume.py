@@ -119,7 +119,7 @@ class ResumedSession(Session):
             step = await stepper.run(partial(self._catch_up.play, stepper.core, history.standing()))
             for effect in step.effects:  # before any timer starts
                 await self._get_leave_to_repeat(effect)
-            return await Driver(stepper, self._perform, [self._recorder]).drive(step)
+            return await Driver(stepper, self._perform, self._recorder).drive(step)
 
     async def _perform(self, effect: Effect) -> Answer:
         if self._catch_up.spare and (call := self._catch_up.spare.pop(self._catch_up.key(effect), None)):

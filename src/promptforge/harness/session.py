@@ -68,8 +68,7 @@ class Session(BaseSession):
         self._begin(run_id)
         with self._new_stepper(setup) as stepper:
             perform = self._perform if self._reuse else performer.perform
-            driver = Driver(stepper, perform, [self._recorder] if self._recorder else [])
-            return await driver.drive(await stepper.run(stepper.core.start))
+            return await Driver(stepper, perform, self._recorder).drive(await stepper.run(stepper.core.start))
 
     async def _finish(self) -> None:
         try:

@@ -1,7 +1,7 @@
 """Finds the `{{ path }}` placeholders in prose, and words their faults."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from promptforge.text import trim
 
@@ -24,11 +24,10 @@ _MESSAGES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Placeholder:
+class Placeholder(NamedTuple):
     before: str  # the literal text since the previous placeholder, escapes undone
     path: str
-    index: int  # of the opening braces in the prose
+    offset: int  # in characters, of the opening braces in the prose
     fault: str | None  # the kind of fault that its spelling alone makes certain
 
 
@@ -65,7 +64,7 @@ def _spelling_fault(path: str) -> str | None:
 
 def fault_message(kind: str, placeholder: Placeholder, prose: str) -> str:
     names = {"path": _preview(placeholder.path), "name": _preview(placeholder.path.partition(".")[0])}
-    return f"{_MESSAGES[kind] % names} [{kind} at byte {len(prose[: placeholder.index].encode())}]"
+    return f"{_MESSAGES[kind] % names} [{kind} at byte {len(prose[: placeholder.offset].encode())}]"
 
 
 def fault_hint(kind: str, placeholder: Placeholder) -> str | None:

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from promptforge.errors import Finding
 
 
-@dataclass(frozen=True, slots=True)
-class FileDeclaration:
+class FileDeclaration(NamedTuple):
     path: str
     description: str
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class PluginDeclaration:
+class PluginDeclaration(NamedTuple):
     id: str
     optional: bool
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
+class Slot(NamedTuple):
     path: str
     line: int
 
@@ -32,16 +29,14 @@ class Slot:
         return self.path.rpartition("/")[0]
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(NamedTuple):
     type: Literal["string", "boolean", "integer", "number"]
     optional: bool = False
     default: Any = None
     description: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Role:
+class Role(NamedTuple):
     keywords: tuple[str, ...] = ()
     min_context: int | None = None
     description: str | None = None
@@ -62,15 +57,13 @@ class Frontmatter:
     models: dict[str, Role] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Prose:
+class Prose(NamedTuple):
     text: str
     line: int  # where `text` starts
     column: int = 1
 
 
-@dataclass(frozen=True, slots=True)
-class LuaBlock:
+class LuaBlock(NamedTuple):
     label: str
     source: str
     line: int  # the one below the opening fence

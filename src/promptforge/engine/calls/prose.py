@@ -45,7 +45,7 @@ def fail_placeholder(
     """`name` is the key or global that is missing, and `known` has those that exist, one to a line."""
     assert entry.block and entry.block.prose
     prose, placeholder = entry.block.prose, _scanned(entry)[0][number]
-    above = prose.text[: placeholder.index]
+    above = prose.text[: placeholder.offset]
     nearest = did_you_mean(name, set(known.split("\n")) - {name}) if name and not detail else None
     raise Fault(
         fault_message(kind, placeholder, prose.text),

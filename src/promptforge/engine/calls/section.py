@@ -121,11 +121,6 @@ def repair_argv(entry: Entry, argv: str | None) -> None:
     entry.chain.arguments = Arguments(entry.chain.arguments.text, argv or None)
 
 
-def alias_globals(entry: Entry) -> str:
-    run = entry.run
-    return " ".join([f"model {label}" for label in run.setup.roles] + [f"tool {alias}" for alias in run.slots])
-
-
 def fail_prelude(_: Entry, plugin_id: str, error: str) -> None:
     raise prelude_fault(plugin_id, error)
 
@@ -147,5 +142,5 @@ def claim_global(entry: Entry, plugin_id: str, name: str) -> None:
 CALLS = (
     *(poll, scalar_text, float_json, quoted_text, position_text, sys_field, log, untrusted),
     *(var_fields, var_field, begin_var_snapshot, set_var_field, argv_json, repair_argv),
-    *(alias_globals, fail_prelude, claim_global),
+    *(fail_prelude, claim_global),
 )

@@ -3,16 +3,19 @@
 local engine = ...
 local basics, guard, stdlib, var = engine.basics, engine.guard, engine.stdlib, engine.var
 
--- Gives a function that makes a new table with the same fields. It is written out as a table
--- constructor because every entry calls a dozen of these, and a copying loop is three times slower.
+local create, next = table.create, next
+
+-- Gives a function that makes a new table with the fields of `original`, and those of `replacements` over them.
 local function copier(original, replacements)
-  local names, values, fields = {}, {}, {}
+  local names, values = {}, {}
   for name, value in next, original do
-    names[#names + 1], fields[#fields + 1] = "_" .. name, name .. " = _" .. name
-    values[#values + 1] = replacements and replacements[name] or value
+    names[#names + 1], values[#values + 1] = name, replacements and replacements[name] or value
   end
-  local source = "local " .. table.concat(names, ",") .. " = ... return function() return {" .. table.concat(fields, ",") .. "} end"
-  return assert(load(source, "=sandbox", "t"))(table.unpack(values))
+  return function()
+    local copy = create(0, #names)
+    for index = 1, #names do copy[names[index]] = values[index] end
+    return copy
+  end
 end
 
 -- Stands for a function of a file that is loaded only if the function is called.

@@ -1,7 +1,7 @@
 -- The stages of a section entry, each of which Python runs as a coroutine.
 
 local engine = ...
-local host, entry, var, arguments = engine.host, engine.entry, engine.var, engine.arguments
+local entry, var, arguments = engine.entry, engine.var, engine.arguments
 
 local stages = {}
 
@@ -24,14 +24,14 @@ function stages.library(bytecode)
   run(bytecode)
 end
 
-local function finish_loading()
-  local aliases = host.ask("alias_globals")
+local function finish_loading(aliases)
   for kind, name in string.gmatch(aliases, "(%S+) (%S+)") do rawset(entry.env, name, engine.handles.get(kind, name)) end
   entry.loading = false
 end
 
-function stages.block(bytecode)
-  if entry.loading then finish_loading() end
+-- `aliases` has the kind and the name of each role's and each tool's global.
+function stages.block(bytecode, aliases)
+  if entry.loading then finish_loading(aliases) end
   entry.prose = nil
   return run(bytecode)
 end
