@@ -7,6 +7,7 @@ import sys
 
 from rig import HERE, PROMPTFORGE, chain, each_pipeline, fanout, print_table, prompt, rig, section
 
+MEASURABLE_SECONDS = 0.02
 LOOP = """tools.add_local('step', 'd', {{n = 'integer'}}, function() return 'ok' end)
 models.loop(messages.new():user('rounds:{}'))"""
 
@@ -28,8 +29,10 @@ def keys(count):
 
 
 def each(count):
+    """A batch needs an argument for its column."""
     items = f"{{tag: items, run: cmd, action: 'seq {count}'}}"
-    return each_pipeline("small", "{item}").replace("data: query_raw", "data: items, mods: trim") + f"- {items}\n"
+    pipeline = each_pipeline("small", "{item}").replace("data: query_raw", "data: items, mods: trim")
+    return f"{pipeline}- {items}\nargs: [{{name: unused, input: string, default: x}}]\n"
 
 
 # Name -> the full size, and what makes the file for a size.
@@ -50,7 +53,7 @@ WORKLOADS = {
 def interfaces(bench, file):
     for stale in bench.folder.glob("*results.jsonl*"):
         stale.unlink()
-    rows = bench.write("rows.jsonl", "{}\n")
+    rows = bench.write("rows.jsonl", '{"unused": "x"}\n')
     return {
         "run": [PROMPTFORGE, "run", file],
         "Python": [sys.executable, "-c", "import promptforge, sys; promptforge.run(sys.argv[1])", file],
@@ -60,13 +63,21 @@ def interfaces(bench, file):
 
 
 def timings(bench, make, size):
+    """The best of three, where a run is short enough for noise to matter."""
     text = make(size)
     file = bench.write("work.yaml" if text.startswith("version") else "work.md", text)
-    return {name: bench.time(*words) for name, words in interfaces(bench, file).items()}
+    best = {}
+    for _ in range(3):
+        for name, words in interfaces(bench, file).items():
+            if name not in best or best[name].seconds < 3:
+                timing = bench.time(*words)
+                best[name] = min(timing, best.get(name, timing))
+    return best
 
 
 def cell(least, tenth, full):
-    return f"{full.seconds:.2f} s (×{(full.seconds - least.seconds) / max(tenth.seconds - least.seconds, 0.01):.0f})"
+    own, tenth_own = full.seconds - least.seconds, tenth.seconds - least.seconds
+    return f"{full.seconds:.2f} s" + (f" (×{own / tenth_own:.0f})" if tenth_own > MEASURABLE_SECONDS else "")
 
 
 def workload_rows(bench, wanted):
@@ -85,7 +96,7 @@ def record_rows(bench):
         bench.time(PROMPTFORGE, "run", bench.write("work.md", fanout(size)), f"--max-calls={size - 1}", status=1)
         resumes.append(bench.time(PROMPTFORGE, "resume", f"--max-calls={size}"))
     for size in (1, 10_000, 90_000):
-        rows = bench.write("rows.jsonl", "{}\n" * size)
+        rows = bench.write("rows.jsonl", '"x"\n' * size)
         bench.time(PROMPTFORGE, "batch", bench.write("work.md", prompt("")), rows, "--out", f"runs{size}.jsonl")
         listings.append(bench.time(PROMPTFORGE, "runs"))
     return [["`resume` with 100,000 answers", cell(*resumes)], ["`runs` with 100,000 runs", cell(*listings)]]
