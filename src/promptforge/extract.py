@@ -3,8 +3,6 @@
 import io
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from html import unescape
 
 from promptforge.effects import EffectError
@@ -49,8 +47,7 @@ def file_text(name: str, data: bytes) -> str:
 
 def html_text(html: str, url: str | None = None) -> str:
     """The whole page as Markdown. Links are made absolute when its `url` is known."""
-    with _extra("web", "reading HTML"):
-        from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
 
     options = ConversionOptions(
         base_url=url,
@@ -69,9 +66,8 @@ def html_text(html: str, url: str | None = None) -> str:
 
 def article_text(html: str, url: str) -> str:
     """The page's main article as Markdown; empty when none is found."""
-    with _extra("web", "reading HTML"):
-        from lxml import etree
-        from readability.readability import Document, Unparseable
+    from lxml import etree
+    from readability.readability import Document, Unparseable
 
     parser = etree.HTMLParser(encoding="utf-8")
     parser.feed(html.encode() or b" ")
@@ -90,9 +86,11 @@ def _bare_text(html: str) -> str:
 
 
 def _pdf_text(data: bytes) -> str:
-    with _extra("pdf", "reading a PDF"):
+    try:
         from pypdf import PdfReader
         from pypdf.errors import FileNotDecryptedError
+    except ImportError as error:
+        raise EffectError("reading a PDF needs the `pdf` extra", str(error), install_hint("pdf")) from None
 
     try:
         text = "\n\n".join(page.extract_text() for page in PdfReader(io.BytesIO(data)).pages)
@@ -103,12 +101,3 @@ def _pdf_text(data: bytes) -> str:
     if not text.strip():
         raise EffectError("PDF text extraction failed: its pages hold no text", hint="a scan needs OCR first")
     return text.encode(errors="replace").decode()
-
-
-@contextmanager
-def _extra(name: str, job: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        message = f"{job} needs the `{name}` extra"
-        raise EffectError(message, detail=str(error), hint=install_hint(name)) from None

@@ -62,6 +62,12 @@ HOSTILE = {
         prompt("local s = ('x'):rep(1 << 23) while true do store.append('f', s) end"),
         "store_bytes",
     ),
+    "wide fan-out": (
+        "t.md",
+        prompt("local t = {} for n = 1, 1000001 do t[n] = n end fanout('### A', t)"),
+        "fanout_items",
+    ),
+    "deep callbacks": ("t.md", prompt("local function f() string.gsub('x', '.', f) end f()"), "stack overflow"),
     "endless output": ("t.yaml", ENDLESS_OUTPUT, "command_output_bytes"),
 }
 
@@ -140,3 +146,10 @@ def test_a_terminal_gets_progress_a_summary_and_no_control_characters_of_the_mod
     assert "Arm 1/2 · 1 model call, 9 tokens in, 4 out · \\x1b]0;title" in screen
     assert "2 model calls, 18 tokens in, 8 out (run " in screen
     assert "\x1b]" not in screen
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("res", "plain,resume"), ("run --conc", "plain,--concurrency")])
+def test_the_shell_can_complete(typed, offered):
+    words = {"COMP_WORDS": f"promptforge {typed}", "COMP_CWORD": str(len(typed.split()))}
+    env = os.environ | words | {"_PROMPTFORGE_COMPLETE": "bash_complete"}
+    assert subprocess.check_output(PROGRAM, env=env, text=True).split() == [offered]

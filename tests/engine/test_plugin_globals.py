@@ -113,3 +113,12 @@ def test_files_gives_only_what_was_passed_in(tmp_path, monkeypatch):
     assert "Hello" in text and "<p>" not in text
     assert url.startswith("data:image/gif;base64,R0lGOD")
     assert refusal == 'no file named "mine.txt" was passed to this run'
+
+
+def test_tables_that_list_no_keys_still_keep_their_data_in_var():
+    lua = """
+    tools.add_local('t', 'd', {}, function() end) tools.call('t')
+    var.all = {sys, tools.calls, settings}
+    return var.all[1].id .. ' ' .. var.all[2].t .. ' ' .. var.all[3].size
+    """
+    assert with_preludes(lua, "settings = {size = 3}").result == "0.1 1 3"

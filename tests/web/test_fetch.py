@@ -1,7 +1,6 @@
 import asyncio
 import gzip
 import itertools
-import sys
 import tracemalloc
 
 import brotli
@@ -151,12 +150,6 @@ def test_an_article_loses_its_menu_and_gets_absolute_links(site):
     assert "extraction: readability" in article and "Menu" not in article
     assert f"[more]({site.base}/bread/more)" in article
     assert "extraction: raw-html" in whole and "Menu" in whole
-
-
-def test_a_missing_extra_is_named(site, monkeypatch):
-    monkeypatch.setitem(sys.modules, "html_to_markdown", None)
-    with pytest.raises(EffectError, match="needs the `web` extra"):
-        fetch(site.page("/", b"<p>x", "text/html"))
 
 
 def test_a_download_takes_any_type_but_no_failure_and_no_endless_body(site):

@@ -72,6 +72,10 @@ def sys_field(entry: Entry, name: str) -> str | int:
     return fields[name]
 
 
+def sys_json(entry: Entry) -> bytes:
+    return orjson.dumps(sys_fields(entry))
+
+
 def log(entry: Entry, message: str | None) -> None:
     most_events = entry.run.limits.log_events
     if entry.log_events >= most_events:
@@ -140,7 +144,7 @@ def claim_global(entry: Entry, plugin_id: str, name: str) -> None:
 
 
 CALLS = (
-    *(poll, scalar_text, float_json, quoted_text, position_text, sys_field, log, untrusted),
+    *(poll, scalar_text, float_json, quoted_text, position_text, sys_field, sys_json, log, untrusted),
     *(var_fields, var_field, begin_var_snapshot, set_var_field, argv_json, repair_argv),
     *(fail_prelude, claim_global),
 )

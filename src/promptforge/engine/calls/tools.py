@@ -171,4 +171,8 @@ def call_count(entry: Entry, alias: str) -> int:
     raise Fault(message)
 
 
-CALLS = (add_tools, always_offer, add_local_tool, tool_fields, route_tool_call, call_tool, call_count)
+def call_counts_json(entry: Entry) -> bytes:
+    return orjson.dumps(entry.call_counts)
+
+
+CALLS = (add_tools, always_offer, add_local_tool, tool_fields, route_tool_call, call_tool, call_count, call_counts_json)

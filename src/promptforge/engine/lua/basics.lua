@@ -14,6 +14,8 @@ basics.sys = setmetatable({}, {
   __newindex = function(_, key) host.fail("sys is read-only; cannot set " .. engine.frozen.field(key)) end,
 })
 
+engine.marks.records[debug.getmetatable(basics.sys)] = function() return engine.decode(host.ask("sys_json")) end
+
 function basics.log(...)
   if select("#", ...) ~= 1 then host.fail("log expects exactly one argument") end
   local message = ...

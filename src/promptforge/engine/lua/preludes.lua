@@ -16,13 +16,15 @@ local function run(id, bytecode)
 end
 
 local function sealed(id, name, t)
-  return setmetatable({}, {
+  local metatable = {
     __metatable = name .. " is sealed",
     __index = t,
     __newindex = function(_, key)
       host.fail(name .. " is read-only: Plugin `" .. id .. "` defines it; cannot set " .. frozen.field(key))
     end,
-  })
+  }
+  engine.marks.records[metatable] = function() return engine.marks.contents(t) end
+  return setmetatable({}, metatable)
 end
 
 local function describe_bad_key(key)

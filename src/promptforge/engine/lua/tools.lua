@@ -12,6 +12,8 @@ local CALL_COUNTS = setmetatable({}, {
   __newindex = function() host.fail("tools.calls is read-only") end,
 })
 
+engine.marks.records[debug.getmetatable(CALL_COUNTS)] = function() return decode(host.ask("call_counts_json")) end
+
 local function alias_of(tool)
   return type(tool) == "string" and tool or handles.reference("tool", tool)
 end
