@@ -10,14 +10,22 @@ from rig import HERE, PROMPTFORGE, chain, each_pipeline, fanout, print_table, ri
 
 US, UNRECORDED, FLOOR = "promptforge", "promptforge --no-record", "Bare aiohttp (the floor)"
 OPENAI, LLM, LANGGRAPH = "Bare openai package", "llm", "LangGraph"
-SCRIPTS = {FLOOR: "aiohttp", OPENAI: "openai", "Pydantic AI": "pydantic_ai", LANGGRAPH: "langgraph"}
+CHECKPOINTED = "LangGraph, checkpointed"
+SCRIPTS = {
+    FLOOR: "aiohttp",
+    OPENAI: "openai",
+    "Pydantic AI": "pydantic_ai",
+    LANGGRAPH: "langgraph",
+    CHECKPOINTED: "langgraph",
+}
 SHAPES = {"start": ("chain", 1), "chain": ("chain", 2000), "fanout": ("fanout", 3000)}
 REPEATS = 5
 
 
 def command(bench, peers, name, shape, count):
     if name in SCRIPTS:
-        return [peers / "python", HERE / f"peers/with_{SCRIPTS[name]}.py", bench.base, shape, str(count)]
+        script = HERE / f"peers/with_{SCRIPTS[name]}.py"
+        return [peers / "python", script, bench.base, shape, str(count), *["checkpoints"] * (name == CHECKPOINTED)]
     if name == LLM:
         return [peers / "llm", "-m", "bench", "Say something about tides."] if count == 1 else None
     file = bench.write(f"{shape}{count}.md", chain(count) if shape == "chain" else fanout(count))
@@ -26,7 +34,7 @@ def command(bench, peers, name, shape, count):
 
 def measure(bench, peers):
     """The contestants take turns, so that a change in the machine's speed touches them all."""
-    names, timings = [US, UNRECORDED, FLOOR, OPENAI, LLM, "Pydantic AI", LANGGRAPH], defaultdict(list)
+    names, timings = [US, UNRECORDED, FLOOR, OPENAI, LLM, "Pydantic AI", LANGGRAPH, CHECKPOINTED], defaultdict(list)
     for name in names:
         bench.time(*command(bench, peers, name, "chain", 1))  # fills the bytecode caches
     for _ in range(REPEATS):

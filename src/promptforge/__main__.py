@@ -1,17 +1,33 @@
 """The `promptforge` program."""
 
 import gc
+import sys
+from contextlib import suppress
+
+_OPEN_FILES = 10_240  # each model call in flight holds a socket, and the usual allowance is 256 or 1,024
 
 
 def main() -> None:
     # Python's default suits programs that make many cycles. Here it costs a fifth of a large fan-out, and of start-up.
     gc.set_threshold(50_000, 20, 20)
+    _allow_more_open_files()
     from promptforge.cli import main as commands
 
     try:
         commands(prog_name="promptforge")
     finally:
         gc.freeze()  # the process is ending, so a last collection would be wasted
+
+
+def _allow_more_open_files() -> None:
+    if sys.platform == "win32":
+        return
+    import resource
+
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= allowed < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most if 0 <= most < _OPEN_FILES else _OPEN_FILES, most))
 
 
 if __name__ == "__main__":

@@ -153,3 +153,23 @@ def test_the_shell_can_complete(typed, offered):
     words = {"COMP_WORDS": f"promptforge {typed}", "COMP_CWORD": str(len(typed.split()))}
     env = os.environ | words | {"_PROMPTFORGE_COMPLETE": "bash_complete"}
     assert subprocess.check_output(PROGRAM, env=env, text=True).split() == [offered]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_under_standard_output_is_a_plain_error(file):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [*PROGRAM, "run", file(prompt("return 1"))], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert done.returncode != 0
+    assert done.stderr.startswith("error: No space left on device\n") and "Traceback" not in done.stderr
+
+
+def test_a_wide_fanout_is_not_held_to_a_small_allowance_of_open_files(file):
+    lua = "local t = {} for n = 1, 150 do t[n] = n end return #fanout('### Arm', t)"
+    path = file(prompt(lua, section("### Arm", "return models.infer(w, 'q')"), front="models: {w: {}}"))
+    allowance = (20, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    with ScriptedServer(lambda _: {"reply": "a", "delay_ms": 1000}) as server:
+        words = [*PROGRAM, "run", path, "--concurrency=150", "--config", file(server.config(), "c.toml")]
+        done = subprocess.run(words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, allowance), **PIPED)
+    assert (done.stdout, done.stderr) == ("150\n", "")

@@ -52,11 +52,25 @@ class _Commands(click.Group):
             failure = error
         except KeyboardInterrupt:
             failure = interrupted()
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise  # click ends these properly
+        except Exception as error:
+            failure = _unforeseen(error)
         if ctx.meta["reports_json"]:
             print_json({"ok": False, "error": failure.to_json(), "logs": [], "warnings": []})
         else:
             print_error(failure)
         sys.exit(exit_status(failure))
+
+
+def _unforeseen(error: Exception) -> PromptError:
+    if isinstance(error, OSError):  # such as a full disk under standard output
+        return PromptError("Output", ": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+    from traceback import extract_tb
+
+    place = extract_tb(error.__traceback__)[-1]
+    message = f"internal invariant violated: {type(error).__name__}: {error}"
+    return PromptError("Internal", message, detail=f"at {place.filename}:{place.lineno}", hint="please report this")
 
 
 @click.group("promptforge", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
