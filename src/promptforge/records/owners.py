@@ -31,7 +31,7 @@ def is_alive(folder: Path, name: str | None) -> bool:
     if not name or not name.isalnum():
         return False
     try:
-        with closing(sqlite3.connect(f"{(folder / name).as_uri()}?mode=ro", 0, uri=True)) as probe:
+        with closing(sqlite3.connect(f"{(folder / name).as_uri()}?mode=ro", timeout=0, uri=True)) as probe:
             probe.execute("PRAGMA schema_version")
     except sqlite3.Error as error:
         return is_locked(error)
