@@ -150,7 +150,7 @@ class Vm:
 
 
 class VmPool:
-    """The idle VMs of one run. Making one costs as much as twenty section entries."""
+    """The idle VMs of one run. Making one costs as much as several whole sections."""
 
     _spares: list[Vm] = []  # noqa: RUF012 - left by finished runs, for any later run of this process
     _MAX_SPARES = 32
