@@ -1,4 +1,4 @@
-"""Where the user's own files are kept. None of these functions creates its folder."""
+"""Where the user's own files are kept. Asking for a folder does not create it."""
 
 import os
 from pathlib import Path
@@ -18,6 +18,12 @@ def data_folder() -> Path:
 def cache_folder() -> Path:
     """Holds what can be fetched or built again. `$PROMPTFORGE_HOME` leaves it alone, so models are not duplicated."""
     return _usual("user_cache_dir")
+
+
+def make_private_folder(path: Path) -> Path:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
 
 
 def _home() -> Path | None:

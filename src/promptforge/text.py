@@ -11,7 +11,9 @@ WHITESPACE = (
 )
 
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\x7f-\x9f]')
-_SHORT_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\0": "\\0"}
+_SPACE_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_SHORT_ESCAPES = {**_SPACE_ESCAPES, '"': '\\"', "\\": "\\\\", "\0": "\\0"}
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -22,6 +24,11 @@ def trim(text: str) -> str:
 def quoted(text: str) -> str:
     """The text in double quotes, as error messages show it."""
     return '"' + _NEEDS_ESCAPE.sub(lambda m: _SHORT_ESCAPES.get(m[0]) or f"\\u{{{ord(m[0]):x}}}", text) + '"'
+
+
+def escape_controls(text: str) -> str:
+    """The text with its line breaks and other control characters escaped, for an excerpt inside a message."""
+    return _CONTROLS.sub(lambda m: _SPACE_ESCAPES.get(m[0]) or f"\\u{{{ord(m[0]):04x}}}", text)
 
 
 def printable(text: str) -> str:

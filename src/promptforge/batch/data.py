@@ -4,6 +4,7 @@ import csv
 import os
 import stat
 from array import array
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -22,7 +23,6 @@ from promptforge.system.walk import walk_files
 
 _TABLES = (".csv", ".tsv")
 _JSON_LINES = (".jsonl", ".ndjson")
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _SHOWN_SKIPPED = 5
 
 
@@ -131,7 +131,7 @@ def _read_json_lines(path: Path, inputs: Inputs, note: Note) -> Rows:
     first, any_fits = None, False
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            if line := line.removeprefix(_BYTE_ORDER_MARK).strip():
+            if line := line.removeprefix(BOM_UTF8).strip():
                 row = _json_row(line, number, inputs, keys_for)
                 first, any_fits = first or row, any_fits or not row.fault
                 yield row

@@ -82,7 +82,7 @@ def _declared(job: Job) -> Inputs:
         required = [arg.name for arg in tree.args if arg.default is None]
         return Inputs(spellings, required, query, [arg.name for arg in tree.args if arg.input == "path"])
     declared = declared_arguments(tree.front)
-    required = [name for name, argument in declared.items() if argument.default is None and not argument.optional]
+    required = [name for name, argument in declared.items() if argument.is_required]
     inputs = Inputs({name: [name] for name in declared}, required, list(declared) if tree.front.args is None else [])
     if (file := tree.front.input) and file.path not in job.files and job.input is None:
         names, taken = ["input", file.path, PurePosixPath(file.path).stem], set(map(plain, declared))

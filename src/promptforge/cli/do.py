@@ -174,8 +174,7 @@ def _use_cluster(job: Job, catalog: Catalog, output: Output) -> None:
     if catalog.config_fault:
         raise catalog.config_fault
     if cluster.nodes:
-        most = 1 if isinstance(job.program.tree, Prompt) else None  # a conversation stays with one model
-        job.routes = {role: nodes[:most] for role, nodes in cluster.routes(roles).items()}
+        job.routes = cluster.routes(roles, is_conversation=isinstance(job.program.tree, Prompt))
         job.roles_fell_back = cluster.lacks_any(roles) and output.mode != "test"
         job.notes["vibe_config"] = str(cluster.path)
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from promptforge.cli import options
-from promptforge.cli.show import print_json
+from promptforge.cli.show import print_json, print_table
 from promptforge.config import default_path, load_config
 from promptforge.harness.program import load_program
 from promptforge.models.binding import CHOICES, bind_roles
@@ -15,7 +15,6 @@ from promptforge.models.network import shown
 from promptforge.models.providers import addresses, key_variable, needs_key
 from promptforge.prompt.tree import Role
 from promptforge.settings import ModelSpec
-from promptforge.text import printable
 
 _ANY_OTHER_ROLE = "*"
 
@@ -40,8 +39,8 @@ def command(file: Path | None, models: tuple[str, ...], config_path: Path | None
         print_json({"config": config.path and click.format_filename(config.path), "models": entries, "roles": names})
         return
     click.echo(f"Configuration: {click.format_filename(config.path or f'none at {default_path()}')}")
-    _print_table(("MODEL", "ID", "ADDRESS", "CONTEXT", "THINKING", "KEY", "KEYWORDS"), list(map(_row, entries)))
-    _print_table(("ROLE", "MODEL"), list(names.items()))
+    _print_section(("MODEL", "ID", "ADDRESS", "CONTEXT", "THINKING", "KEY", "KEYWORDS"), list(map(_row, entries)))
+    _print_section(("ROLE", "MODEL"), list(names.items()))
     if any(spec.implicit for spec in bound.values()):
         click.echo(f"\nNo model is chosen; {CHOICES}.")
 
@@ -76,10 +75,7 @@ def _row(entry: dict[str, Any]) -> tuple[str, ...]:
     )
 
 
-def _print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
-    if not rows:
-        return
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    click.echo()
-    for row in (headings, *rows):
-        click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+def _print_section(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
+    if rows:
+        click.echo()
+        print_table(headings, rows)

@@ -117,10 +117,11 @@ def _vibe_routes(program: Program, header: Header, config: Config) -> dict[str, 
     from promptforge.vibe.config import load_vibe_config
 
     path = header.notes["vibe_config"]
-    routes = load_vibe_config(Path(path), config.limits).routes(program.roles)
+    cluster = load_vibe_config(Path(path), config.limits)
+    routes = cluster.routes(program.roles, is_conversation=isinstance(program.tree, Prompt))
     if not all(routes.values()):
         raise PromptError("Resume", f"the run's models came from {path}, which now has none", hint="choose with -m")
-    return {role: nodes[:1] for role, nodes in routes.items()} if isinstance(program.tree, Prompt) else routes
+    return routes
 
 
 def _edit_warning(header: Header, run: RunSummary) -> list[Finding]:

@@ -10,7 +10,7 @@ import click
 from promptforge.cli import options
 from promptforge.cli.run_tree import describe_seconds, local_time, report_lines
 from promptforge.cli.running import with_records
-from promptforge.cli.show import print_json
+from promptforge.cli.show import print_json, print_table
 from promptforge.errors import PromptError
 from promptforge.harness.files import save_file
 from promptforge.harness.report import report_json, summary_json
@@ -40,9 +40,7 @@ def command(limit: int, as_json: bool) -> None:
     elif not runs:
         click.echo("No run has been recorded.", err=True)
     else:
-        rows = [_COLUMNS, *map(_row, runs)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        click.echo("\n".join(printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows))
+        print_table(_COLUMNS, list(map(_row, runs)))
 
 
 def _row(run: dict[str, Any]) -> tuple[str, ...]:

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 import click
-import orjson
 
 from promptforge.errors import PromptError
+from promptforge.records.encoding import encode
 from promptforge.text import printable
 
 _EXCERPT_WIDTH = 120
@@ -62,12 +62,12 @@ def exit_status(error: PromptError | None) -> int:
 
 
 def print_json(value: Any) -> None:
-    try:
-        click.echo(orjson.dumps(value))
-    except orjson.JSONEncodeError:  # a file name or a word of the command line that is not UTF-8
-        import json
+    click.echo(encode(value))
 
-        click.echo(json.dumps(value))
+
+def print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    click.echo("\n".join(printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in (headings, *rows)))
 
 
 def print_result(text: str) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -22,7 +23,6 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {"string": "text", "boolean": "true or false", "integer": "an integer", "number": "a number"}
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 def declared_arguments(front: Frontmatter) -> dict[str, Argument]:
@@ -121,4 +121,4 @@ def _store_files(front: Frontmatter, job: Job) -> dict[str, bytes]:
     if front.input and front.input.path not in files:
         needed = f"the prompt needs its input {front.input.path} ({front.input.description})"
         raise usage_error(f"{needed}: pass it with --input")
-    return {name: data.removeprefix(_BYTE_ORDER_MARK) for name, data in files.items()}
+    return {name: data.removeprefix(BOM_UTF8) for name, data in files.items()}

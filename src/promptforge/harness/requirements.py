@@ -6,10 +6,8 @@ from promptforge.errors import PromptError, did_you_mean
 from promptforge.inputs import BoundModel
 from promptforge.plugins.builtin import BUILT_IN
 from promptforge.plugins.session import Activation
-from promptforge.prompt.tree import Frontmatter, Role
+from promptforge.prompt.tree import KEYWORD_RULED_OUT_BY, Frontmatter, Role
 from promptforge.settings import Config
-
-_RULED_OUT_BY = {"never": "thinking", "always": "no-thinking"}
 
 _Gap = tuple[str, int | None, str | None]  # its line in the notice, its line in the file, a hint
 
@@ -53,5 +51,5 @@ def _misses(role: Role, model: BoundModel) -> Iterator[str]:
     if role.min_context and model.context is not None and model.context < role.min_context:
         yield f"requires a context of at least {role.min_context} tokens; the current model provides {model.context}"
     for keyword in role.keywords:
-        if keyword == _RULED_OUT_BY.get(model.thinking):
+        if keyword == KEYWORD_RULED_OUT_BY.get(model.thinking):
             yield f"requires '{keyword}'; the current model's thinking capability is {model.thinking.title()}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from promptforge.effects import Answer, Effect, Event
 from promptforge.errors import PromptError
-from promptforge.folders import data_folder
+from promptforge.folders import data_folder, make_private_folder
 from promptforge.harness.base import BaseSession
 from promptforge.harness.driver import Driver
 from promptforge.harness.job import Job
@@ -28,13 +28,11 @@ if TYPE_CHECKING:
 
 def run_folder(run_id: str) -> Path:
     """Holds the files that a run leaves. It is made on first use, for the user alone."""
-    runs = data_folder() / "runs"
+    folder = data_folder() / "runs" / run_id
     try:
-        runs.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (runs / run_id).mkdir(mode=0o700, exist_ok=True)
+        return make_private_folder(folder)
     except OSError as error:
-        raise PromptError("Output", f"cannot make the folder {runs / run_id}: {error.strerror}") from None
-    return runs / run_id
+        raise PromptError("Output", f"cannot make the folder {folder}: {error.strerror}") from None
 
 
 def _working_folder() -> str:

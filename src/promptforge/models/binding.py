@@ -10,7 +10,7 @@ from pathlib import Path
 from promptforge.errors import did_you_mean, usage_error
 from promptforge.models.local_names import STANDARD_SIZE, local_spec
 from promptforge.models.providers import PROVIDERS
-from promptforge.prompt.tree import Role
+from promptforge.prompt.tree import KEYWORD_RULED_OUT_BY, Role
 from promptforge.settings import Config, ModelSpec
 
 CHOICES = (
@@ -76,5 +76,5 @@ def _configured(config: Config, label: str, role: Role) -> ModelSpec:
 
 
 def _meets(spec: ModelSpec, role: Role) -> bool:
-    ruled_out = {"never": "thinking", "always": "no-thinking"}.get(spec.thinking)
+    ruled_out = KEYWORD_RULED_OUT_BY.get(spec.thinking)
     return ruled_out not in role.keywords and (spec.context is None or spec.context >= (role.min_context or 0))

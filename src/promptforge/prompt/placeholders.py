@@ -3,11 +3,9 @@
 import re
 from typing import NamedTuple
 
-from promptforge.text import trim
+from promptforge.text import escape_controls, trim
 
 _ESCAPE_OR_OPENER = re.compile(r"\\[{}\\]|\{\{")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _PREVIEW_LENGTH = 80
 
 _MESSAGES = {
@@ -81,5 +79,5 @@ def fault_hint(kind: str, placeholder: Placeholder) -> str | None:
 
 
 def _preview(text: str) -> str:
-    shown = _CONTROL.sub(lambda m: _SHORT_ESCAPES.get(m[0]) or f"\\u{{{ord(m[0]):04x}}}", text[:_PREVIEW_LENGTH])
+    shown = escape_controls(text[:_PREVIEW_LENGTH])
     return shown + "..." if len(text) > _PREVIEW_LENGTH else shown

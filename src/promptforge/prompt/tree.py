@@ -35,6 +35,14 @@ class Argument(NamedTuple):
     default: Any = None
     description: str | None = None
 
+    @property
+    def is_required(self) -> bool:
+        return self.default is None and not self.optional
+
+
+# For a model's `thinking` capability, the keyword of the roles that it cannot serve.
+KEYWORD_RULED_OUT_BY = {"never": "thinking", "always": "no-thinking"}
+
 
 class Role(NamedTuple):
     keywords: tuple[str, ...] = ()

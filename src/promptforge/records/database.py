@@ -42,12 +42,6 @@ def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def make_private_folder(path: Path) -> Path:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.mkdir(mode=0o700, exist_ok=True)
-    return path
-
-
 def make_private_file(path: Path) -> None:
     """An existing file is not opened: closing it would drop this process's SQLite locks on it."""
     with suppress(FileExistsError):

@@ -1,4 +1,4 @@
-"""JSON as the records hold it."""
+"""JSON as the records hold it and the commands print it."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import orjson
 def encode(value: Any) -> bytes:
     try:
         return orjson.dumps(value)
-    except orjson.JSONEncodeError:  # a file name that is not UTF-8, or very deep nesting
+    except orjson.JSONEncodeError:  # a file name or a command-line word that is not UTF-8, or very deep nesting
         import json
 
         return json.dumps(value).encode()

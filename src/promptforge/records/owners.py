@@ -9,7 +9,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from promptforge.records.database import is_locked, make_private_file, make_private_folder
+from promptforge.folders import make_private_folder
+from promptforge.records.database import is_locked, make_private_file
 
 
 class Owner:

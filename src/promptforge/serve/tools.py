@@ -94,7 +94,7 @@ def _input_name(front: Frontmatter) -> str:
 def _prompt_schema(front: Frontmatter) -> tuple[dict[str, Schema], list[str]]:
     declared = declared_arguments(front)
     properties = {name: _property(each.type, each.description, each.default) for name, each in declared.items()}
-    required = [name for name, each in declared.items() if each.default is None and not each.optional]
+    required = [name for name, each in declared.items() if each.is_required]
     if front.input:
         description = f"The text of {front.input.path}: {front.input.description}"
         properties[_input_name(front)] = _property("string", description)

@@ -35,10 +35,12 @@ class VibeConfig:
     nodes: list[tuple[str | None, ModelSpec]] = field(default_factory=list)  # each with its role
     groups: list[Group] = field(default_factory=list)
 
-    def routes(self, roles: Iterable[str]) -> dict[str, list[ModelSpec]]:
+    def routes(self, roles: Iterable[str], is_conversation: bool) -> dict[str, list[ModelSpec]]:
         """The nodes of each role, or all of them for a role that has none. Local ones come first."""
         nodes = sorted(self.nodes, key=lambda node: node[1].provider != "ollama")
-        return {role: [spec for own, spec in nodes if own == role] or [spec for _, spec in nodes] for role in roles}
+        routes = {role: [spec for own, spec in nodes if own == role] or [spec for _, spec in nodes] for role in roles}
+        most = 1 if is_conversation else None  # a conversation stays with one model
+        return {role: specs[:most] for role, specs in routes.items()}
 
     def lacks_any(self, roles: Iterable[str]) -> bool:
         return not {role for role, _ in self.nodes}.issuperset(roles)

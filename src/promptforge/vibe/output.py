@@ -7,11 +7,11 @@ import time
 from typing import Any
 
 import click
-import orjson
 
 from promptforge.effects import EffectError, Event
 from promptforge.errors import PromptError, usage_error
 from promptforge.pipeline.values import unfenced
+from promptforge.records.encoding import encode
 from promptforge.text import printable, trim
 from promptforge.threads import in_thread
 
@@ -90,13 +90,7 @@ class Output:
         click.echo(_log_line(level, text) if self.mode == "tracing" else f"{kind}: {text}", err=True)
 
     def _json(self, kind: str, fields: dict[str, Any]) -> None:
-        line = {"level": kind, "value": fields}
-        try:
-            click.echo(orjson.dumps(line), self._stdout)
-        except orjson.JSONEncodeError:  # a file name or a word of the command line that is not UTF-8
-            import json
-
-            click.echo(json.dumps(line), self._stdout)
+        click.echo(encode({"level": kind, "value": fields}), self._stdout)
 
     def _framed(self, text: str) -> None:
         if not trim(text):

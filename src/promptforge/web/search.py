@@ -1,7 +1,6 @@
 """Web search through Brave's API or a SearXNG instance."""
 
 import os
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +9,7 @@ import orjson
 from ada_url import URL
 
 from promptforge.settings import WebSettings
-from promptforge.text import trim
+from promptforge.text import escape_controls, trim
 from promptforge.web.fetcher import USER_AGENT, read_at_most
 from promptforge.web.query import QUERY_CHARS, search_error
 
@@ -22,7 +21,6 @@ _ERROR_BYTES = 2000
 _MALFORMED = "malformed search response"
 _SEARXNG_RANGES = {"pd": "day", "pw": "week", "pm": "month", "py": "year"}
 _SEARXNG_FILTERS = {"off": 0, "moderate": 1, "strict": 2}
-_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,13 +103,9 @@ async def _body(response: aiohttp.ClientResponse, key: str) -> bytes:
         body = body.replace(key.encode(), b"*" * len(key))
     if not succeeded:
         hint = "SearXNG must list `json` under `search.formats`" if response.status == 403 and not key else None
-        raise search_error(f"backend returned {response.status}: {_one_line(body[:_ERROR_BYTES])}", hint=hint)
+        excerpt = escape_controls(body[:_ERROR_BYTES].decode(errors="replace")) or "(empty body)"
+        raise search_error(f"backend returned {response.status}: {excerpt}", hint=hint)
     return body
-
-
-def _one_line(body: bytes) -> str:
-    text = body.decode(errors="replace") or "(empty body)"
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: _ESCAPES.get(m[0]) or f"\\u{{{ord(m[0]):04x}}}", text)
 
 
 def _parse(body: bytes) -> Any:

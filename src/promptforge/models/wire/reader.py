@@ -3,6 +3,7 @@
 A reader is fed bytes in pieces of any size, and takes time in proportion to their total.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -13,7 +14,6 @@ from promptforge.chat import ChatReply, ToolCall, Usage
 from promptforge.models.failures import CONNECTION, RoundError, from_stream, malformed
 from promptforge.text import WHITESPACE
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _EVENT_FIELDS = (b"data:", b":", b"event:", b"id:", b"retry:")
 _THINK, _END_THINK = "<think>", "</think>"
 
@@ -89,7 +89,7 @@ class Reader:
 
     def _line(self, line: bytes) -> None:
         if self._other_lines is not None:
-            line = line.removeprefix(_BYTE_ORDER_MARK)
+            line = line.removeprefix(BOM_UTF8)
         if line.startswith(self.prefix):
             self._other_lines = None
             self._payload(line[len(self.prefix) :].strip())
