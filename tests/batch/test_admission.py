@@ -3,13 +3,13 @@ import asyncio
 import pytest
 from support.prompts import prompt
 
-from promptforge.batches.admission import Admission, admission_for
-from promptforge.batches.rows import Row
 from promptforge.config.settings import Config, PluginSpec
 from promptforge.contract import events
 from promptforge.contract.effects import Effect
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
-from promptforge.runtime.spec import RunSpec
+from promptforge.jobs.admission import Admission, admission_for
+from promptforge.jobs.rows import Row
 
 
 def rows_admitted(text="x", calls=1, sent=1, admission=None):

@@ -9,11 +9,11 @@ import pytest
 from support.prompts import prompt
 from support.workbooks import xlsx
 
-from promptforge.batches.data import DataSet
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import RunSpec
 from promptforge.documents.office import office_text
 from promptforge.formats import parse_program
-from promptforge.runtime.spec import RunSpec
+from promptforge.jobs.data import DataSet
 
 TEXT = prompt("return argv.value", front="args: {value: {type: string}}")
 NUMBER = prompt("return argv.value", front="args: {value: {type: number}}")

@@ -13,11 +13,11 @@ from support.recorded import asking
 
 from promptforge.config.reader import load_config
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
 from promptforge.models.clouds import vendors
 from promptforge.models.clouds.frames import Frames
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 
 CLAUDE = "bedrock:anthropic.claude-opus-4-7"
 MODELS = {"entra": "azure:prod", "aws": CLAUDE, "google": "vertex:gemini-2.5-pro"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from promptforge.evals.file import EvalShape
+from promptforge.jobs.evals.file import EvalShape
 
 TARGET = Path(__file__).parents[2] / "schemas/eval.schema.json"
 

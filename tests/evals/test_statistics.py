@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from promptforge.evals.statistics import mean_interval, paired_difference
+from promptforge.jobs.evals.statistics import mean_interval, paired_difference
 
 seeded = settings(max_examples=150, derandomize=True, deadline=None)
 SIZES = st.one_of(st.integers(2, 40), st.integers(41, 5000))

@@ -10,8 +10,9 @@ from support.scripted import last_text
 
 import promptforge
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
-from promptforge.runtime.spec import RunSpec, pack_spec, unpack_spec
+from promptforge.runtime.packing import pack_spec, unpack_spec
 
 USES = "plugins: [promptforge/prompts]\n"
 ARGS = "args: {who: {type: string}, times: {type: integer, default: 2}}\n"

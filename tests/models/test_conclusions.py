@@ -7,7 +7,6 @@ from models.backend import asking, chunk, sse
 from models.streams import named
 from models.wires import dialect, read
 
-from promptforge.config.secrets import Secrets
 from promptforge.contract.endings import ending_of
 from promptforge.models import failures
 from promptforge.models.failures import (
@@ -21,6 +20,7 @@ from promptforge.models.failures import (
     TOO_LARGE,
     RoundError,
 )
+from promptforge.redaction.secrets import Secrets
 
 
 def refused(status, error, **headers):

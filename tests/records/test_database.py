@@ -13,10 +13,10 @@ from support.recorded import asked, asking, cli_json, fanning
 
 from promptforge.config.reader import load_config
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
 from promptforge.journal import database
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 
 CHAIN = asking("local out = '' for i = 1, 40 do out = out .. models.infer('call ' .. i) end return out")
 CHAIN_RESULT = "".join(f"echo: call {number}" for number in range(1, 41))

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from support.pipelines import source_of, step, val
 from support.prompts import cli, prompt
 
-from promptforge.config.secrets import secrets_of
 from promptforge.config.settings import Config, ModelSpec
+from promptforge.redaction.secrets import secrets_of
 
 KEY = 'Zq7/"x+9 Lm2é~?Pw4Rt6Yu'
 NOISE = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL" * 3

@@ -7,9 +7,9 @@ import pytest
 from support.recorded import asked, asking
 
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 
 PROGRAM = parse_program(asking("return models.infer(args) .. models.infer('b')"), "p.md", Limits())
 SPEC = RunSpec(PROGRAM, "a", key="order-17")

@@ -17,8 +17,8 @@ import promptforge
 from promptforge.base.words import dollars
 from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract.errors import PromptError
-from promptforge.models.prices import PriceList, add_cost
-from promptforge.runtime.budget import Budget, Call, WholeRun
+from promptforge.cost.budget import Budget, Call, WholeRun
+from promptforge.cost.prices import PriceList, add_cost
 
 USAGE = {"prompt_tokens": 20, "completion_tokens": 5}
 CENT_A_CALL = "prices = { input = 0, output = 2000 }\n"

@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from promptforge.base.version import VERSION
-from promptforge.config.secrets import Secrets
 from promptforge.contract import format1
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError
@@ -17,6 +16,7 @@ from promptforge.contract.limits import Limits
 from promptforge.contract.setup import ActivePlugin, BoundModel, Setup, Tool
 from promptforge.recordings.format1 import tool_call_as_question
 from promptforge.recordings.recording import Exchange, Recording, is_recording, parse_recording, recording_text
+from promptforge.redaction.secrets import Secrets
 
 PATH = Path("p.recording.yaml")
 WORDS = ["river", "stone", "é", "😀", "日本", "$text", "$join:", "<folder>", "as before", "- ", "#", '"', "\\", "\t"]

@@ -10,8 +10,8 @@ from support.recorded import asking, cli_json
 
 import promptforge
 from promptforge.cli.running import with_runtime
-from promptforge.config.secrets import secrets_of
 from promptforge.config.settings import Config, ModelSpec, PluginSpec
+from promptforge.redaction.secrets import secrets_of
 
 KEY, HEADER, PASSED = "sk-3Fh8Lq2Zr7Vn5Xc1", "gw-9Tb4Wm6Yd2Ks8Pe3", "tok-1Ra5Uj7Hg3Nv9Cz4"
 MASKED = "settings <key> <key> <key>"

@@ -17,9 +17,10 @@ from support.recorded import asked, asking
 
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import Origin, RunSpec
 from promptforge.formats import parse_program
 from promptforge.journal import entries, header
-from promptforge.runtime.spec import Origin, RunSpec, pack_spec, unpack_spec
+from promptforge.runtime.packing import pack_spec, unpack_spec
 
 SNAPSHOT = Path(__file__).with_name("stored_shapes.json")
 RULE = """Users' records hold {name}, so its tag and its fields keep their names, order and defaults for good.

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from promptforge.contract.effects import Effect
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 
 
 class Person:

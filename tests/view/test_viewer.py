@@ -31,7 +31,7 @@ from promptforge.base.json import to_json
 from promptforge.base.text import shortened
 from promptforge.journal.outline import Visit
 from promptforge.journal.reader import RunReader
-from promptforge.runtime.recorded import member_text
+from promptforge.reports.recorded import member_text
 from promptforge.runtime.runtime import Runtime
 from promptforge.view import server as view_server
 from promptforge.view.compare import changed_lines

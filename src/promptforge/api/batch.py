@@ -10,7 +10,7 @@ from promptforge.api.specs import batch_spec, with_functions
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import Config
 from promptforge.contract.program import Program
-from promptforge.runtime.outcome import Totals
+from promptforge.cost.usage import Totals
 from promptforge.runtime.verdict import check_fail_if
 
 
@@ -30,7 +30,7 @@ class BatchResult:
 
 
 async def run_batch(program: Program, data: Path, out: Path, config: Config, options: BatchOptions) -> BatchResult:
-    from promptforge.batches.batch import Batch
+    from promptforge.jobs.batch import Batch
 
     if (fail_if := options.get("fail_if")) is not None:
         check_fail_if(fail_if, program)

@@ -38,11 +38,12 @@ from promptforge.config.settings import Config
 from promptforge.contract.errors import Waiting, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
+from promptforge.cost.usage import Totals
 from promptforge.formats import load_program
 from promptforge.journal.journal import RunSummary
 from promptforge.runtime import runtime as inner
 from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.outcome import Outcome, Totals
+from promptforge.runtime.outcome import Outcome
 
 Start = Callable[[Hooks, inner.Runtime], Awaitable[Outcome]]
 
@@ -164,10 +165,11 @@ class Calls:
         return list(map(_info, found))
 
     async def areport(self, run: str, *, html: StrPath | None = None) -> dict[str, Any]:
-        from promptforge.runtime.report import report_json
+        from promptforge.reports.recorded import read_run
+        from promptforge.reports.report import report_json
 
         async def read(runtime: inner.Runtime) -> dict[str, Any]:
-            recorded = await runtime.read(await _id_of(run, runtime))
+            recorded = await read_run(runtime, await _id_of(run, runtime))
             if html:
                 from promptforge.view.page import run_page, save_page
 
@@ -274,7 +276,7 @@ def _info(run: RunSummary) -> RunInfo:
 def _findings(paths: list[Path], config: Path | None, fix: bool) -> list[FileFinding]:
     from promptforge.checks.files import find_files
     from promptforge.checks.fixes import fix_files
-    from promptforge.evals.checking import check_paths
+    from promptforge.jobs.evals.checking import check_paths
 
     if not paths:
         raise TypeError("`check` takes at least one file or folder")

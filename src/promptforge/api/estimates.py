@@ -59,7 +59,7 @@ def dry_run_of(outcome: Outcome) -> DryRun:
 async def estimate_rows(
     program: Program, data: Path, out: Path, config: Config, options: BatchOptions
 ) -> BatchEstimate:
-    from promptforge.batches.batch import Batch
+    from promptforge.jobs.batch import Batch
 
     config = with_functions(config, options)
     spec, warnings = await batch_spec(program, data, out, config, options)

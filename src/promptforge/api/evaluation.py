@@ -29,8 +29,8 @@ class EvalResult:
 
 
 async def run_eval(path: Path, config: Config, options: EvalOptions) -> EvalResult:
-    from promptforge.batches.options import JobOptions
-    from promptforge.evals.evaluation import EvalSpec, Evaluation
+    from promptforge.jobs.evals.evaluation import EvalSpec, Evaluation
+    from promptforge.jobs.options import JobOptions
     from promptforge.view.eval_outputs import EvalOutputs
 
     if (repeat := options.get("repeat")) is not None and repeat < 1:

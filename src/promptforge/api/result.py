@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from promptforge.runtime.outcome import Outcome, Totals
+from promptforge.cost.usage import Totals
+from promptforge.runtime.outcome import Outcome
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,15 +34,15 @@ from promptforge.contract.errors import usage_error, with_place
 from promptforge.contract.limits import Limits
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.program import Program
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program, store_path_fault
 from promptforge.models.in_process import FUNCTION, function_model
 from promptforge.runtime.files import GatheredFiles, gather_files, read_input
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 from promptforge.runtime.stopped import Changes
 
 if TYPE_CHECKING:
-    from promptforge.batches.batch import BatchSpec
+    from promptforge.jobs.batch import BatchSpec
 
 
 async def config_and_program(runtime: Runtime, file: Path | Program) -> tuple[Config, Program]:
@@ -95,7 +95,7 @@ async def batch_spec(
     program: Program, data: Path, out: Path, config: Config, options: BatchOptions
 ) -> tuple["BatchSpec", list[str]]:
     """The batch, and the warnings that are given once for all of its rows."""
-    from promptforge.batches.batch import BatchSpec
+    from promptforge.jobs.batch import BatchSpec
 
     shared = await shared_spec(program, options.get("args") or {}, options, config.limits)
     warnings = [shared.skipped_files] if shared.skipped_files else []

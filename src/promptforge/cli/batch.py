@@ -8,8 +8,6 @@ import click
 
 from promptforge.base.text import printable
 from promptforge.base.words import counted
-from promptforge.batches.batch import Batch, BatchSpec
-from promptforge.batches.options import JobOptions
 from promptforge.cli import options
 from promptforge.cli.findings import print_findings
 from promptforge.cli.job_options import job_options
@@ -19,6 +17,8 @@ from promptforge.cli.running import VERDICT_STATUS, run_until_signal
 from promptforge.cli.show import print_error, print_note
 from promptforge.cli.tally import Tally
 from promptforge.formats import load_program
+from promptforge.jobs.batch import Batch, BatchSpec
+from promptforge.jobs.options import JobOptions
 from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.verdict import Verdict, check_fail_if
 

@@ -13,7 +13,7 @@ from promptforge.checks.fixes import fix_files
 from promptforge.cli import options
 from promptforge.cli.annotations import annotation
 from promptforge.cli.show import located, print_json
-from promptforge.evals.checking import check_paths
+from promptforge.jobs.evals.checking import check_paths
 
 _JSON_FIELDS = ("severity", "message", "line", "column", "hint", "code", "end_line", "end_column")
 

@@ -24,8 +24,8 @@ from promptforge.contract.effects import EffectError, Operator
 from promptforge.contract.errors import PromptError, did_you_mean, interrupted, usage_error
 from promptforge.contract.events import Emit
 from promptforge.contract.program import Program
+from promptforge.contract.spec import RunSpec
 from promptforge.runtime.outcome import Outcome
-from promptforge.runtime.spec import RunSpec
 
 _OPTIONS = [param for param in run.command.params if isinstance(param, click.Option)]
 _TAKES_VALUE = {spelling: not option.is_flag for option in _OPTIONS for spelling in option.opts}

@@ -13,8 +13,8 @@ from promptforge.cli.show import exit_status, print_error, print_json
 from promptforge.contract.effects import Effect
 from promptforge.contract.errors import place_text
 from promptforge.contract.fingerprint import shared_messages
+from promptforge.cost.estimate import REPLY_TOKENS, Estimate
 from promptforge.runtime.dry_run import request_json
-from promptforge.runtime.estimate import REPLY_TOKENS, Estimate
 from promptforge.runtime.outcome import Outcome
 
 

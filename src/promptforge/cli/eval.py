@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from promptforge.batches.options import JobOptions
 from promptforge.cli import options
 from promptforge.cli.eval_report import EvalProgress, print_report
 from promptforge.cli.findings import print_findings
@@ -14,7 +13,8 @@ from promptforge.cli.progress import describe_collecting
 from promptforge.cli.projects import config_for
 from promptforge.cli.running import VERDICT_STATUS, run_until_signal
 from promptforge.cli.show import print_json, print_note
-from promptforge.evals.evaluation import EvalSpec, Evaluation
+from promptforge.jobs.evals.evaluation import EvalSpec, Evaluation
+from promptforge.jobs.options import JobOptions
 from promptforge.runtime.in_flight import Interruption
 from promptforge.view.eval_outputs import EvalOutputs
 

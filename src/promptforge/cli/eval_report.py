@@ -7,10 +7,10 @@ import click
 
 from promptforge.base.text import printable
 from promptforge.base.words import counted, dollars, duration, spending
-from promptforge.batches.results import Line
 from promptforge.cli.show import can_redraw, print_note, print_table
-from promptforge.evals.evaluation import Evaluation
-from promptforge.evals.report import Report, label_of
+from promptforge.jobs.evals.evaluation import Evaluation
+from promptforge.jobs.evals.report import Report, label_of
+from promptforge.jobs.results import Line
 
 Json = dict[str, Any]
 

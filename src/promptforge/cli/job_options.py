@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from promptforge.batches.options import JobOptions
 from promptforge.cli import options
 from promptforge.cli.run import named_arguments
+from promptforge.jobs.options import JobOptions
 
 _OPTIONS = (  # each is named as its field of `JobOptions`
     click.option("--column", metavar="NAME", help="The column with the input, the query or the argument string."),

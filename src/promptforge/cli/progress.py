@@ -14,7 +14,8 @@ from promptforge.base.words import counted, dollars
 from promptforge.cli.show import can_redraw, located
 from promptforge.contract import events
 from promptforge.contract.program import Program
-from promptforge.runtime.outcome import Outcome, Totals
+from promptforge.cost.usage import Totals
+from promptforge.runtime.outcome import Outcome
 
 _REDRAW_SECONDS = 0.1
 _KEPT_TEXT = 300

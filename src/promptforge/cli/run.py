@@ -16,10 +16,10 @@ from promptforge.config.settings import Config
 from promptforge.contract.errors import did_you_mean, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program, takes_own_options
 from promptforge.runtime.files import gather_files, read_input
 from promptforge.runtime.outcome import Outcome
-from promptforge.runtime.spec import RunSpec
 
 _NOT_AN_OPTION = "give a prompt's own argument as -a NAME=VALUE, and put `--` before words that start with a dash"
 

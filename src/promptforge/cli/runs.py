@@ -15,7 +15,8 @@ from promptforge.cli.run_report import local_time, report_lines
 from promptforge.cli.running import with_runtime
 from promptforge.cli.show import print_json, print_table
 from promptforge.journal import removal
-from promptforge.runtime.report import report_json, summary_json
+from promptforge.reports.recorded import read_run
+from promptforge.reports.report import report_json, summary_json
 
 _COLUMNS = ("RUN", "STARTED", "STATUS", "TIME", "CALLS", "COST", "NAME")
 _LONGEST_QUESTION = 500
@@ -61,7 +62,7 @@ def _row(run: dict[str, Any]) -> tuple[str, ...]:
 @click.option("--all", "in_full", is_flag=True, help="Fold nothing on a terminal. A pipe always gets everything.")
 def show(name: str | None, as_json: bool, html: Path | None, in_full: bool) -> None:
     """Show the sections, requests and replies of RUN, by default the latest."""
-    run = with_runtime(lambda runtime: runtime.read(name))
+    run = with_runtime(lambda runtime: read_run(runtime, name))
     if html:
         from promptforge.view.page import run_page, save_page
 

@@ -10,7 +10,7 @@ from promptforge.cli.running import run_until_signal
 from promptforge.cli.show import print_error
 from promptforge.config.reader import load_config
 from promptforge.contract.errors import install_hint, usage_error
-from promptforge.runtime.spec import RunSpec
+from promptforge.contract.spec import RunSpec
 from promptforge.serve.programs import load_programs, models_for
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from promptforge.base.words import counted
-from promptforge.batches.results import Line
-from promptforge.batches.rows import Row
 from promptforge.cli.plain_words import in_plain_words
 from promptforge.cli.progress import describe_usage
 from promptforge.cli.show import can_redraw, print_note
 from promptforge.contract.reasons import OVER_BUDGET
-from promptforge.runtime.outcome import Totals
+from promptforge.cost.usage import Totals
+from promptforge.jobs.results import Line
+from promptforge.jobs.rows import Row
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -15,10 +15,10 @@ from promptforge.cli.projects import config_for
 from promptforge.cli.running import Terminal, operator_for, print_stop, with_runtime
 from promptforge.config.reader import config_for_reading
 from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import RunSpec
 from promptforge.recordings.search import find_recordings
 from promptforge.runtime.recording import spec_to_record_again
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 
 
 @click.command("test")

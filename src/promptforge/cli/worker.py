@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from promptforge.batches.temporal import require_temporal
 from promptforge.cli import options
 from promptforge.cli.projects import config_for
 from promptforge.cli.running import run_until_signal
 from promptforge.cli.show import print_note
+from promptforge.jobs.temporal import require_temporal
 
 
 @click.command("worker")
@@ -25,8 +25,8 @@ def command(temporal: str, task_queue: str, config_path: Path | None, concurrenc
     Whoever can reach the queue can run prompts, and a pipeline's shell commands, on this machine.
     """
     require_temporal()
-    from promptforge.batches.temporal.worker import work
-    from promptforge.evals.remote import EVAL, WorkerTrials
+    from promptforge.jobs.evals.remote import EVAL, WorkerTrials
+    from promptforge.jobs.temporal.worker import work
 
     config = config_for(config_path, ".")
     # Temporal hands over rows until this many are under way, however large they are, so it is not the ceiling of `run`.

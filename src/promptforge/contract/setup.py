@@ -20,6 +20,7 @@ class BoundModel:
     context: int | None = None  # None: the window is unknown
     description: str = ""
     thinking: Thinking = "switchable"
+    listed_context: int | None = None  # what a price list says. It may be out of date, so it refuses no request
 
 
 @dataclass(frozen=True, slots=True)

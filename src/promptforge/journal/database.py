@@ -10,36 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from promptforge.contract.errors import PromptError
+from promptforge.journal.migrations import MIGRATIONS
 
 T = TypeVar("T")
-
-# Only ever append to this list. A file's `user_version` says how many of these it has had.
-MIGRATIONS = [
-    (
-        """CREATE TABLE runs (
-            number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL, started REAL NOT NULL,
-            status TEXT NOT NULL, owner TEXT, ending BLOB, checksum INTEGER NOT NULL, header BLOB NOT NULL)""",
-        # A run's rows lie together, with no index to update: the key is its number, then the row's.
-        "CREATE TABLE log (key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entries BLOB NOT NULL)",
-        "CREATE TABLE blobs (number INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, data BLOB NOT NULL)",
-        "CREATE TABLE uses (run INTEGER, blob INTEGER, PRIMARY KEY (run, blob)) WITHOUT ROWID",
-        "CREATE INDEX uses_by_blob ON uses (blob)",
-    ),
-    # Each row says which format it has, so the rows of format 1 stay as they are.
-    (
-        "ALTER TABLE runs ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
-        "ALTER TABLE runs ADD COLUMN file TEXT",
-        "ALTER TABLE runs ADD COLUMN caller_key TEXT",
-        "CREATE UNIQUE INDEX runs_by_key ON runs (caller_key) WHERE caller_key IS NOT NULL",
-        "ALTER TABLE log ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
-        # See `submissions.py`.
-        "ALTER TABLE runs ADD COLUMN is_deferred INTEGER NOT NULL DEFAULT 0",
-        """CREATE TABLE submissions (id TEXT PRIMARY KEY, size INTEGER, account TEXT, sent REAL, batch TEXT, rest BLOB)
-            WITHOUT ROWID""",
-        """CREATE TABLE deferred_calls (run TEXT, effect TEXT, digest BLOB, model TEXT, submission TEXT,
-            custom_id TEXT PRIMARY KEY, result BLOB, UNIQUE (run, effect)) WITHOUT ROWID""",
-    ),
-]
 
 PATIENCE_SECONDS = 10.0
 _BLOCKING_SECONDS = 0.005  # SQLite's own wait holds up the event loop

@@ -57,6 +57,7 @@ class StoredRole(Stored):
     context: int | None
     description: str
     thinking: Thinking
+    listed_context: int | None = None
 
 
 class StoredTool(Stored):
@@ -162,7 +163,7 @@ def read_setup(stored: StoredSetup, blobs: BlobReader) -> Setup:
 
 
 def _read_role(role: StoredRole) -> BoundModel:
-    return BoundModel(role.model_id, role.context, role.description, role.thinking)
+    return BoundModel(role.model_id, role.context, role.description, role.thinking, role.listed_context)
 
 
 def _read_tool(tool: StoredTool) -> Tool:

@@ -1,12 +1,12 @@
 """The last step for a failed round: hide what is secret, and say what to do."""
 
-from promptforge.config.secrets import sent_to_model
 from promptforge.contract.effects import EffectError
 from promptforge.models import failures
 from promptforge.models.failures import RoundError, Unreachable
 from promptforge.models.network import shown
 from promptforge.models.nodes import Node
 from promptforge.models.pacing.gate import LONGEST_WAIT
+from promptforge.redaction.secrets import sent_to_model
 
 _HOW_TO_START = {
     "ollama": "start it with `ollama serve`",

@@ -21,7 +21,6 @@ from promptforge.models.failures import NO_ACCESS, REJECTED, RoundError, Unreach
 from promptforge.models.in_process import reply_of
 from promptforge.models.local_names import is_file
 from promptforge.models.nodes import Endpoints, Model, Node, Server, take
-from promptforge.models.prices import add_cost
 from promptforge.models.providers import PROVIDERS, addresses
 from promptforge.models.wire.dialect import Dialect
 
@@ -162,8 +161,6 @@ class ModelClient:
         passage.answered(reply)
         server.answered += 1
         server.failures = 0
-        if spec.prices:
-            add_cost(reader.usage, spec.prices)
         return reply
 
     def _http(self) -> Transport:

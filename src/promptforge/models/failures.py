@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from promptforge.base.json import from_json, is_too_deep, to_json
-from promptforge.config.secrets import SERVER_MASK, Secrets
 from promptforge.contract import reasons
 from promptforge.contract.chat import MALFORMED, OVERFLOW
 from promptforge.contract.effects import EffectError
 from promptforge.models import error_signs as signs
+from promptforge.redaction.secrets import SERVER_MASK, Secrets
 
 TOO_LARGE = "the request is larger than the model's context window"
 QUOTA = "the model backend says the usage quota is spent"

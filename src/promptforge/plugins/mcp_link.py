@@ -13,11 +13,11 @@ from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from promptforge.base.text import printable
-from promptforge.config.secrets import SERVER_MASK, Secrets, given_to_plugin
 from promptforge.config.settings import PluginSpec
 from promptforge.contract.effects import EffectError
 from promptforge.plugins.mcp_oauth import stored_auth
 from promptforge.plugins.supervisor import without_half_characters
+from promptforge.redaction.secrets import SERVER_MASK, Secrets, given_to_plugin
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _STDERR_TAIL_BYTES = 2000

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from promptforge.base.folders import data_folder
 from promptforge.base.json import map_texts
-from promptforge.config.secrets import Secrets
+from promptforge.redaction.secrets import Secrets
 
 
 class _Mark(NamedTuple):

@@ -7,7 +7,6 @@ import msgspec
 
 from promptforge.base.version import VERSION
 from promptforge.base.yaml_writer import to_yaml
-from promptforge.config.secrets import Secrets
 from promptforge.contract.effects import program_order
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import ActivePlugin, BoundModel
@@ -16,6 +15,7 @@ from promptforge.recordings.calls import CallWriter
 from promptforge.recordings.portable import make_portable, relative
 from promptforge.recordings.run import Exchange, Recording
 from promptforge.recordings.texts import share_texts
+from promptforge.redaction.secrets import Secrets
 
 _HEAD_KEYS = (shapes.FORMAT_KEY, "written_by", "file", "folder")  # these are neither masked nor shared
 _IDS_PER_LINE = 10

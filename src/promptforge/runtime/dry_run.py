@@ -12,12 +12,13 @@ from promptforge.contract.effects import Answer, Effect
 from promptforge.contract.errors import PromptError
 from promptforge.contract.program import Program
 from promptforge.contract.setup import ActivePlugin, Setup, Tool
+from promptforge.contract.spec import RunSpec
+from promptforge.cost.estimate import Estimate
+from promptforge.cost.prices import DEFERRED_SHARE
 from promptforge.journal.folders import RunFolder
 from promptforge.models.client import bound_model
-from promptforge.models.prices import DEFERRED_SHARE
 from promptforge.plugins.session import PluginSession
 from promptforge.runtime.driver import Driver
-from promptforge.runtime.estimate import Estimate
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.listed_windows import add_listed_windows
 from promptforge.runtime.performer import Performer
@@ -28,7 +29,6 @@ from promptforge.runtime.routes import Routes, routes_for
 from promptforge.runtime.samples import sample_of
 from promptforge.runtime.saving import check_destinations
 from promptforge.runtime.session import Session
-from promptforge.runtime.spec import RunSpec
 from promptforge.runtime.waiting import OpenQuestions
 
 MOST_REQUESTS = 200  # a loop that waits for a model's verdict never gets one

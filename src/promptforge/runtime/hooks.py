@@ -12,7 +12,7 @@ from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.outcome import Outcome
 
 if TYPE_CHECKING:
-    from promptforge.runtime.budget import Budget
+    from promptforge.cost.budget import Budget
 
 
 @dataclass(frozen=True, slots=True)

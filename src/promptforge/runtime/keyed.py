@@ -6,12 +6,13 @@ import msgspec
 
 from promptforge.base.json import to_canonical_json
 from promptforge.contract.errors import PromptError, usage_error
+from promptforge.contract.spec import RunSpec
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.live import LiveSession
+from promptforge.runtime.packing import pack_spec
 from promptforge.runtime.prepare import with_input_read
 from promptforge.runtime.resources import Resources
 from promptforge.runtime.session import Session
-from promptforge.runtime.spec import RunSpec, pack_spec
 
 
 async def session_for_key(resources: Resources, spec: RunSpec, hooks: Hooks) -> Session:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from promptforge.contract.program import Program
 from promptforge.contract.setup import Setup
-from promptforge.models.prices import PriceList
+from promptforge.cost.prices import PriceList
 from promptforge.runtime.routes import Routes
 
 _READS_A_WINDOW = re.compile(r"\.context\b")  # the field of a model's handle

@@ -10,6 +10,7 @@ from promptforge.base.json import to_json
 from promptforge.contract.effects import Answer, Core, Effect, EffectError, Step, Unanswered
 from promptforge.contract.errors import PromptError
 from promptforge.contract.setup import ActivePlugin, Setup
+from promptforge.contract.spec import RunSpec, current_folder
 from promptforge.journal import entries
 from promptforge.journal.journal import NewRun
 from promptforge.journal.writer import RunWriter
@@ -18,18 +19,18 @@ from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.in_flight import InFlight
 from promptforge.runtime.listed_windows import add_listed_windows
 from promptforge.runtime.masking import secrets_in_answer
+from promptforge.runtime.packing import pack_spec
 from promptforge.runtime.performer import Performer
 from promptforge.runtime.prepare import limits_for, new_setup, with_input_read
 from promptforge.runtime.requirements import check_requirements
 from promptforge.runtime.resources import Resources
 from promptforge.runtime.routes import Routes, routes_for
 from promptforge.runtime.saving import SavingSession, check_destinations
-from promptforge.runtime.spec import RunSpec, current_folder, pack_spec
 from promptforge.runtime.stepper import Stepper
 from promptforge.runtime.waiting import OpenQuestions, mark_as_waiting
 
 if TYPE_CHECKING:
-    from promptforge.runtime.budget import Budget
+    from promptforge.cost.budget import Budget
     from promptforge.runtime.deferred.calls import DeferredCalls
     from promptforge.runtime.reuse import Reuse
 
@@ -118,7 +119,7 @@ class LiveSession(SavingSession):
     def _own_budget(self) -> Budget | None:
         if self._spec.max_cost is None:
             return None
-        from promptforge.runtime.budget import Budget
+        from promptforge.cost.budget import Budget
 
         return Budget(self._spec.max_cost, self._spent_earlier)
 

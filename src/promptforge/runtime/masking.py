@@ -11,14 +11,14 @@ import msgspec
 
 from promptforge.base.paths import path_from_text
 from promptforge.config.reader import load_config
-from promptforge.config.secrets import Secrets, secrets_of
 from promptforge.config.settings import Config, ModelSpec
 from promptforge.contract import events
 from promptforge.contract.effects import Answer, EffectError
 from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import RunSpec
+from promptforge.redaction.secrets import Secrets, secrets_of
 from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.resources import Resources
-from promptforge.runtime.spec import RunSpec
 
 if TYPE_CHECKING:
     from promptforge.journal.history import History

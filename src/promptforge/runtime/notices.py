@@ -1,9 +1,9 @@
 """Events for a program that shows a run to its own users: tool calls, questions and retries, with keys masked."""
 
-from promptforge.config.secrets import Secrets
 from promptforge.contract import events
 from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.events import Emit, Event
+from promptforge.redaction.secrets import Secrets
 from promptforge.runtime.waiting import question_text
 
 

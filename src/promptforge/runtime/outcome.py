@@ -1,7 +1,6 @@
 """What a run gives back."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -9,51 +8,12 @@ from msgspec import Struct
 
 from promptforge.contract.effects import Effect, StoreFiles
 from promptforge.contract.errors import PromptError
+from promptforge.cost.usage import Totals
 from promptforge.runtime.verdict import Verdict, data_of
 
 if TYPE_CHECKING:
+    from promptforge.cost.estimate import Estimate
     from promptforge.journal.outline import RecordedCall
-    from promptforge.runtime.estimate import Estimate
-
-_SUMS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost")
-
-
-@dataclass(slots=True)
-class Totals:
-    """Sums over model calls. A sum is None, meaning unknown, once any call has not reported its part."""
-
-    calls: int = 0
-    input_tokens: int | None = 0
-    output_tokens: int | None = 0
-    cached_tokens: int | None = 0
-    cost: float | None = 0
-    models: dict[str, "Totals"] = field(default_factory=dict)
-    cache_saving: float = 0  # what the cost would be with no cache, less the cost
-
-    def add(self, usage: Mapping[str, Any], model: str | None = None) -> None:
-        """Adds one call's usage, or the sums of `to_json`."""
-        self.calls += usage.get("calls", 1)
-        self.input_tokens = _plus(self.input_tokens, usage.get("input_tokens"))
-        self.output_tokens = _plus(self.output_tokens, usage.get("output_tokens"))
-        self.cached_tokens = _plus(self.cached_tokens, usage.get("cached_tokens"))
-        self.cost = _plus(self.cost, usage.get("cost"))
-        self.cache_saving += usage.get("cache_saving", 0)
-        if model is not None:
-            if model not in self.models:
-                self.models[model] = Totals()
-            self.models[model].add(usage)
-
-    def to_json(self) -> dict[str, Any]:
-        sums = {name: getattr(self, name) for name in _SUMS}
-        if self.cache_saving:
-            sums["cache_saving"] = self.cache_saving
-        if self.models:
-            sums["models"] = {name: own.to_json() for name, own in self.models.items()}
-        return sums
-
-
-def _plus(total: Any, part: float | None) -> Any:
-    return None if total is None or part is None else total + part
 
 
 def usage_of(calls: Iterable["RecordedCall"]) -> Totals:

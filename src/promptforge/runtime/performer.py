@@ -16,6 +16,7 @@ from promptforge.contract.chat import ChatReply
 from promptforge.contract.effects import Answer, Effect, EffectError, Unanswered
 from promptforge.contract.events import Emit
 from promptforge.contract.setup import Setup
+from promptforge.contract.spec import RunSpec
 from promptforge.journal.folders import RunFolder
 from promptforge.plugins.files import PassedFiles
 from promptforge.plugins.session import PluginSession
@@ -23,7 +24,6 @@ from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.resources import Resources
 from promptforge.runtime.rounds import Rounds
 from promptforge.runtime.routes import Routes
-from promptforge.runtime.spec import RunSpec
 from promptforge.runtime.waiting import OpenQuestions
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from promptforge.base.threads import in_thread
 from promptforge.config.settings import Config, ModelSpec
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import EDITION, Setup
-from promptforge.runtime.spec import Origin, RunSpec
+from promptforge.contract.spec import Origin, RunSpec
 
 USUAL_CEILING = 512  # arms, tasks or items at once
 DEFERRED_CEILING = 2000  # or rows. A wave may take hours however small it is, so it is as wide as memory allows

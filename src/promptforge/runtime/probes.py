@@ -10,11 +10,11 @@ from promptforge.contract.errors import PromptError
 from promptforge.contract.events import CallAnswered, Event
 from promptforge.contract.program import KEYWORD_RULED_OUT_BY
 from promptforge.contract.setup import Thinking
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 
 Status = Literal["works", "fails", "unclear", "skipped"]
 Verdict = tuple[Status, str]

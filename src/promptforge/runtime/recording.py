@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from promptforge.config.secrets import Secrets
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Arguments, Program
+from promptforge.contract.spec import Origin, RunSpec
 from promptforge.formats import load_program
 from promptforge.recordings.recording import (
     Exchange,
@@ -18,9 +18,9 @@ from promptforge.recordings.recording import (
     read_recording,
     recording_text,
 )
+from promptforge.redaction.secrets import Secrets
 from promptforge.runtime.files import save_file, written_files
 from promptforge.runtime.outcome import Outcome
-from promptforge.runtime.spec import Origin, RunSpec
 from promptforge.runtime.transcript import Transcript
 
 

@@ -17,6 +17,7 @@ from promptforge.contract import events
 from promptforge.contract.errors import PromptError
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.setup import ActivePlugin, BoundModel, Setup
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
 from promptforge.plugins.builtin import built_in_tools
 from promptforge.recordings.recording import Failure, Recording, read_recording
@@ -28,7 +29,6 @@ from promptforge.runtime.prepare import new_setup
 from promptforge.runtime.recording import recorded_spec
 from promptforge.runtime.resources import Resources
 from promptforge.runtime.saving import SavingSession, check_destinations
-from promptforge.runtime.spec import RunSpec
 
 _DIFF_LINES = 200
 _NOUNS = {"chat": "model request", "tool": "tool call", "file": "file read", "system": "operation"}

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 from promptforge.base.environment import environment_state
 from promptforge.base.folders import data_folder
 from promptforge.config.reader import LaidProjects, load_config, with_project
-from promptforge.config.secrets import Secrets, secrets_of
 from promptforge.config.settings import Config, ModelSpec
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import RunSpec
+from promptforge.cost.prices import PriceList
 from promptforge.journal.journal import Journal
 from promptforge.models.client import ModelClient
 from promptforge.models.nodes import Endpoints
-from promptforge.models.prices import PriceList
 from promptforge.plugins.shared_servers import SharedServers
+from promptforge.redaction.secrets import Secrets, secrets_of
 from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.spec import RunSpec
 from promptforge.runtime.workers import Workers
 from promptforge.system.watchdog import Watchdog
 

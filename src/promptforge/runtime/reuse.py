@@ -8,12 +8,12 @@ from promptforge.base.json import to_canonical_json
 from promptforge.contract.effects import Effect, program_order
 from promptforge.contract.errors import PromptError
 from promptforge.contract.fingerprint import Fingerprinter
+from promptforge.contract.spec import Origin, RunSpec
 from promptforge.journal.history import History
 from promptforge.journal.journal import Journal, RunSummary
 from promptforge.journal.outline import RecordedCall
 from promptforge.runtime.pairing import Pairing
 from promptforge.runtime.routes import Routes
-from promptforge.runtime.spec import Origin, RunSpec
 
 _LONGEST_CHAIN = 100  # runs; each is read whole
 

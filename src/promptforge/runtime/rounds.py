@@ -14,11 +14,11 @@ from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.errors import usage_error
 from promptforge.contract.events import Emit
 from promptforge.contract.reasons import OF_THE_PROVIDER
-from promptforge.models.prices import DEFERRED_SHARE, PriceList, add_cost, size_of
+from promptforge.cost.prices import DEFERRED_SHARE, PriceList, add_cost, size_of
 from promptforge.runtime.routes import Routes
 
 if TYPE_CHECKING:
-    from promptforge.runtime.budget import Budget
+    from promptforge.cost.budget import Budget
     from promptforge.runtime.deferred.calls import DeferredCalls
 
 Send = Callable[[Sequence[ModelSpec]], Awaitable[ChatReply]]  # one round, with its retries, on any of those models
@@ -78,7 +78,7 @@ class Rounds:
     async def _paid_round(self, effect: Effect, models: Sequence[ModelSpec], send: Send) -> ChatReply:
         if not self._budget:
             return await self._priced_round(models, send)
-        from promptforge.runtime.budget import Call
+        from promptforge.cost.budget import Call
 
         model, size = models[0], size_of(effect.request)
         prices = self._prices.prices(model, size // 4)
@@ -109,8 +109,7 @@ class Rounds:
             model = next((model for model in models if model.name == reply["model"]), models[0])
             if self._prices.lacks(model):
                 await self._prices.load(model)
-            # The client has applied any configured prices.
-            if not model.prices and (prices := self._prices.prices(model, usage.get("input_tokens", 0))):
+            if prices := self._prices.prices(model, usage.get("input_tokens", 0)):
                 add_cost(usage, prices)
             if self.deferred:
                 for name in ("cost", "cache_saving"):

@@ -9,10 +9,10 @@ from promptforge.base.json import to_canonical_json
 from promptforge.base.paths import path_to_text
 from promptforge.config.settings import Config, ModelSpec
 from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import RunSpec
 from promptforge.journal.header import Binding, ModelRecord
 from promptforge.models.binding import bind_roles, fallbacks_of
 from promptforge.models.providers import addresses
-from promptforge.runtime.spec import RunSpec
 
 
 class Routes(Struct, dict=True):

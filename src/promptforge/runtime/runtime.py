@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from promptforge.config.settings import Config
+from promptforge.contract.spec import RunSpec
 from promptforge.journal.journal import Journal
 from promptforge.runtime.hooks import NO_HOOKS, Hooks
 from promptforge.runtime.live import LiveSession
 from promptforge.runtime.masking import secrets_of_record
 from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.resources import ConfirmDownload, Resources
-from promptforge.runtime.spec import RunSpec
 
 if TYPE_CHECKING:
-    from promptforge.config.secrets import Secrets
     from promptforge.journal.history import History
-    from promptforge.runtime.recorded import RecordedRun
+    from promptforge.redaction.secrets import Secrets
     from promptforge.runtime.stopped import Changes, StoppedRun
 
 
@@ -35,19 +34,19 @@ class Runtime:
         most_calls_at_once: int | None = None,
     ) -> None:
         """With no `config`, the user's is read when a run first needs it."""
-        self._resources = Resources(config, confirm_download, most_calls_at_once)
+        self.resources = Resources(config, confirm_download, most_calls_at_once)
 
     @property
     def config(self) -> Config:
-        return self._resources.config
+        return self.resources.config
 
     def config_in(self, folder: str | Path) -> Config:
         """What a program in that folder runs with. Raises `PromptError` if its project is not trusted."""
-        return self._resources.with_project(self.config, folder)
+        return self.resources.with_project(self.config, folder)
 
     @property
     def journal(self) -> Journal:
-        return self._resources.journal
+        return self.resources.journal
 
     async def __aenter__(self) -> Self:
         return self
@@ -56,15 +55,15 @@ class Runtime:
         await self.close()
 
     async def close(self) -> None:
-        await self._resources.close()
+        await self.resources.close()
 
     async def run(self, spec: RunSpec, hooks: Hooks = NO_HOOKS) -> Outcome:
         """Performs the effects for real. If a recorded run has the spec's `key`, this goes on with that run."""
         if spec.key is not None and spec.is_recorded:
             from promptforge.runtime.keyed import session_for_key
 
-            return await (await session_for_key(self._resources, spec, hooks)).run()
-        return await LiveSession(self._resources, spec, hooks).run()
+            return await (await session_for_key(self.resources, spec, hooks)).run()
+        return await LiveSession(self.resources, spec, hooks).run()
 
     async def find(self, name: str | None) -> StoppedRun:
         """A recorded run by its id, or the start or end of that. None means the latest."""
@@ -78,7 +77,7 @@ class Runtime:
         from promptforge.runtime.resume import ResumedSession
 
         session = FinishedSession if run.is_done and hooks.answer is None else ResumedSession
-        return await session(self._resources, run, changes, hooks).run()
+        return await session(self.resources, run, changes, hooks).run()
 
     async def replay(self, recording: Path, spec: RunSpec | None = None, hooks: Hooks = NO_HOOKS) -> Outcome:
         """Answers from a recording, and fails on any difference. Raises `PromptError` if that cannot be read.
@@ -87,20 +86,14 @@ class Runtime:
         """
         from promptforge.runtime.replay import ReplaySession
 
-        return await ReplaySession(self._resources, recording, spec, hooks).run()
+        return await ReplaySession(self.resources, recording, spec, hooks).run()
 
     async def dry_run(self, spec: RunSpec, hooks: Hooks = NO_HOOKS) -> Outcome:
         """Answers with placeholders. The outcome lists the `requests`."""
         from promptforge.runtime.dry_run import DrySession
 
-        return await DrySession(self._resources, spec, hooks).run()
-
-    async def read(self, name: str | None) -> RecordedRun:
-        """A recorded run, whole, for showing."""
-        from promptforge.runtime.recorded import read_run
-
-        return await read_run(self._resources, name)
+        return await DrySession(self.resources, spec, hooks).run()
 
     def secrets(self, history: History | None) -> Secrets:
         """What must be masked in all that is shown of this record, or with None, of any."""
-        return secrets_of_record(self._resources, history)
+        return secrets_of_record(self.resources, history)

@@ -11,13 +11,13 @@ from promptforge.contract.limits import Limits
 from promptforge.contract.program import path_of_file
 from promptforge.contract.reasons import OF_THE_PROVIDER
 from promptforge.contract.setup import Setup
+from promptforge.contract.spec import RunSpec
 from promptforge.journal.folders import REPLACED, RunFolder
 from promptforge.runtime.files import other_content, save_file, save_store, written_files
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.masking import secrets_of_recording
 from promptforge.runtime.resources import Resources
 from promptforge.runtime.session import Session
-from promptforge.runtime.spec import RunSpec
 from promptforge.runtime.transcript import Transcript
 
 DESTINATIONS = ("recording", "output", "save")  # the fields of a `RunSpec`

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from promptforge.config.secrets import Secrets, secrets_of
 from promptforge.config.settings import Config, ModelSpec
 from promptforge.contract import events
 from promptforge.contract.effects import Answer, Core, Effect, EffectError, Unanswered
@@ -19,13 +18,14 @@ from promptforge.contract.events import Emit, Event
 from promptforge.contract.limits import Limits
 from promptforge.contract.reasons import OF_THE_PROVIDER
 from promptforge.contract.setup import Setup
+from promptforge.contract.spec import RunSpec
+from promptforge.redaction.secrets import Secrets, secrets_of
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.masking import QUOTING_EVENTS, mask_error, mask_result, masked_event
 from promptforge.runtime.notices import Notices
 from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.prepare import new_run_id
 from promptforge.runtime.resources import Resources
-from promptforge.runtime.spec import RunSpec
 from promptforge.runtime.stepper import Stepper
 from promptforge.runtime.verdict import check_fail_if, verdict_on
 

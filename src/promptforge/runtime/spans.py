@@ -10,10 +10,10 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from promptforge.base.json import encodable, to_json
 from promptforge.base.version import VERSION
-from promptforge.config.secrets import Secrets
 from promptforge.config.settings import ModelSpec
 from promptforge.contract import events
 from promptforge.contract.effects import Effect, EffectError
+from promptforge.redaction.secrets import Secrets
 from promptforge.runtime import span_attributes as attributes
 
 _CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

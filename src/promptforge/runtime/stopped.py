@@ -7,10 +7,11 @@ from typing import TypedDict
 
 import msgspec
 
+from promptforge.contract.spec import RunSpec
 from promptforge.journal.history import History
 from promptforge.journal.journal import Journal, RunSummary
 from promptforge.journal.reader import from_a_later_version
-from promptforge.runtime.spec import USED_FILE, RunSpec, unpack_spec
+from promptforge.runtime.packing import USED_FILE, unpack_spec
 
 
 class Changes(TypedDict, total=False):

@@ -9,10 +9,10 @@ from mcp.server.session import ServerSession
 from promptforge.base.text import printable
 from promptforge.contract.effects import EffectError, Unanswered
 from promptforge.contract.events import Event, Logged, Progressed, SectionStarted
+from promptforge.contract.spec import RunSpec
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 
 _PROGRESS_SECONDS = 0.1
 _QUIET_SECONDS = 10  # many clients give up on a call that reports nothing for long

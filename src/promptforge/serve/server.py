@@ -16,8 +16,8 @@ from promptforge.base.threads import in_thread
 from promptforge.base.version import VERSION
 from promptforge.config.settings import Config
 from promptforge.contract.errors import PromptError, did_you_mean
+from promptforge.contract.spec import RunSpec
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.spec import RunSpec
 from promptforge.serve.call import Question, ServedRun
 from promptforge.serve.tools import ServedFile, by_name, failed
 

@@ -9,8 +9,8 @@ from mcp import types
 
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.program import Parameter, Signature
+from promptforge.contract.spec import RunSpec
 from promptforge.runtime.outcome import Outcome
-from promptforge.runtime.spec import RunSpec
 
 Schema = dict[str, Any]
 

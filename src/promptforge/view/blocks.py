@@ -12,7 +12,7 @@ from promptforge.base.json import encodable, to_indented_json
 from promptforge.base.text import printable, without_terminal_codes
 from promptforge.contract.effects import EffectError
 from promptforge.journal.outline import RecordedCall, Visit
-from promptforge.runtime.recorded import RecordedRun, RecordedStep, member_text
+from promptforge.reports.recorded import RecordedRun, RecordedStep, member_text
 
 # A `failure` is what ended the step, and any other `error` did not. What is `folded` is shown on request.
 Tone = Literal["request", "reply", "failure", "source", "error", "note", "image", "folded"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from promptforge.base.words import counted, duration
 from promptforge.journal.outline import RecordedCall
-from promptforge.runtime.spec import USED_FILE
+from promptforge.runtime.packing import USED_FILE
 from promptforge.view.blocks import Block
 from promptforge.view.run_view import RunView
 

@@ -8,7 +8,7 @@ from promptforge.base.json import to_json
 from promptforge.base.words import cost_text, counted, duration, spending
 from promptforge.contract.errors import place_text
 from promptforge.journal.outline import RecordedCall, Visit
-from promptforge.runtime.recorded import RecordedRun, model_as_sent
+from promptforge.reports.recorded import RecordedRun, model_as_sent
 from promptforge.view.blocks import Block, Blocks
 from promptforge.view.labels import Labels
 

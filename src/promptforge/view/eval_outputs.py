@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from promptforge.contract.errors import usage_error
-from promptforge.evals.evaluation import Evaluation
-from promptforge.evals.report import Report
-from promptforge.evals.saving import check_out, page_data, save_out, save_summary
+from promptforge.jobs.evals.evaluation import Evaluation
+from promptforge.jobs.evals.report import Report
+from promptforge.jobs.evals.saving import check_out, page_data, save_out, save_summary
 
 
 class EvalOutputs:

@@ -6,7 +6,7 @@ from promptforge.base.json import to_json
 from promptforge.base.text import shortened
 from promptforge.base.words import cost_text, counted
 from promptforge.journal.outline import RecordedCall, Visit
-from promptforge.runtime.recorded import RecordedRun, RecordedStep, member_text, was_cancelled, was_reused
+from promptforge.reports.recorded import RecordedRun, RecordedStep, member_text, was_cancelled, was_reused
 from promptforge.view.blocks import Blocks
 
 Json = dict[str, Any]

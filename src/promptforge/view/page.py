@@ -18,8 +18,8 @@ from msgspec import Raw
 
 from promptforge.base.json import to_json
 from promptforge.contract.errors import PromptError, usage_error
+from promptforge.reports.recorded import RecordedRun
 from promptforge.runtime.files import save_file
-from promptforge.runtime.recorded import RecordedRun
 from promptforge.view.run_view import RunView
 
 Json = dict[str, Any]

@@ -11,9 +11,9 @@ from promptforge.contract.errors import PromptError
 from promptforge.journal.database import PATIENCE_SECONDS
 from promptforge.journal.journal import RunSummary
 from promptforge.journal.reader import RunReader
-from promptforge.runtime.recorded import RecordedRun
+from promptforge.reports.recorded import RecordedRun, read_run
+from promptforge.reports.trace import Trace
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.trace import Trace
 from promptforge.view.run_list import RunList
 from promptforge.view.run_view import RunView
 
@@ -99,7 +99,7 @@ class Records:
         """A record of format 1 has no sections, so it is read whole and run through a core, as for `runs show`."""
         is_current = view.run.trace.outline.rows and view.run.summary == summary and summary.status != "running"
         if not is_current:
-            view = RunView(await self._runtime.read(summary.id))
+            view = RunView(await read_run(self._runtime, summary.id))
             if summary.id in self._open:
                 self._open[summary.id] = view, self._open[summary.id][1]
         return view

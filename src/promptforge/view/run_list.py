@@ -8,10 +8,10 @@ from typing import Any
 
 from promptforge.base.text import printable
 from promptforge.base.words import cost_text
-from promptforge.config.secrets import Secrets
+from promptforge.cost.usage import Totals
 from promptforge.journal.journal import Journal, RunSummary
 from promptforge.journal.listing import Filter, Group, Listing
-from promptforge.runtime.outcome import Totals
+from promptforge.redaction.secrets import Secrets
 from promptforge.view.tally import Tally
 
 Json = dict[str, Any]

@@ -6,9 +6,10 @@ A step is known by its row: its place in the order in which the steps started. T
 from typing import Any
 
 from promptforge.base.words import counted, spending
+from promptforge.cost.usage import Totals
 from promptforge.journal.outline import RecordedCall, Visit
-from promptforge.runtime.outcome import Totals, usage_of
-from promptforge.runtime.recorded import RecordedRun, RecordedStep
+from promptforge.reports.recorded import RecordedRun, RecordedStep
+from promptforge.runtime.outcome import usage_of
 from promptforge.view.blocks import Block, Blocks
 from promptforge.view.details import Details
 from promptforge.view.labels import Labels, is_troubled

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from promptforge.base.json import to_json
 from promptforge.contract.errors import PromptError, usage_error
-from promptforge.evals.summaries import read_summary
+from promptforge.jobs.evals.summaries import read_summary
 from promptforge.journal.listing import Filter
 from promptforge.runtime.runtime import Runtime
 from promptforge.view.compare import comparison

@@ -3,9 +3,9 @@
 import sqlite3
 
 from promptforge.contract.errors import PromptError
+from promptforge.cost.usage import Totals
 from promptforge.journal import entries
 from promptforge.journal.reader import RunReader
-from promptforge.runtime.outcome import Totals
 
 
 class Tally:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from urllib.parse import quote
 
-from promptforge.config.secrets import Secrets
 from promptforge.contract.errors import install_hint
 from promptforge.models.clouds import places
 from promptforge.models.clouds.credentials import Credentials, Grant, Vendor
@@ -15,6 +14,7 @@ from promptforge.models.network import shown
 from promptforge.models.nodes import Node
 from promptforge.models.providers import Body
 from promptforge.models.transport import Route, Transport
+from promptforge.redaction.secrets import Secrets
 
 # Each cloud's name for version 2023-06-01 of the Messages API, which is the one that our wire speaks.
 # From Claude's examples in awsdocs/aws-doc-sdk-examples, and Anthropic's page on Vertex, read in January 2027.

@@ -13,6 +13,7 @@ from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Emit
 from promptforge.contract.reasons import NO_ACCESS
+from promptforge.contract.spec import RunSpec
 from promptforge.journal.submissions import Entry
 from promptforge.journal.writer import RunWriter
 from promptforge.models.adapting import adapt
@@ -23,13 +24,11 @@ from promptforge.models.deferred.offers import batch_api_of
 from promptforge.models.deferred.results import reply_in
 from promptforge.models.failures import REJECTED, NoKey, RoundError
 from promptforge.models.nodes import Node
-from promptforge.models.prices import add_cost
 from promptforge.models.providers import Body
 from promptforge.runtime.deferred.lull import Activity
 from promptforge.runtime.deferred.pool import SPLIT, Lane, Pool
 from promptforge.runtime.deferred.tracker import OutOfReach
 from promptforge.runtime.routes import Routes
-from promptforge.runtime.spec import RunSpec
 from promptforge.runtime.stepper import Stepper
 
 _LONGEST_ID = "x" * 32
@@ -176,8 +175,6 @@ class DeferredCalls:
         usage = reply.get("usage", {})
         if plan:
             lane.marks.answered(plan, usage, monotonic() - started)
-        if node.spec.prices:
-            add_cost(usage, node.spec.prices)
         return reply
 
     def _get_leave_to_pay_again(self, error: OutOfReach, node: Node, is_earlier: bool) -> None:

@@ -1,0 +1,1 @@
+"""What model calls cost: prices, sums, estimates and the bound on them."""

@@ -1,0 +1,119 @@
+"""What a file takes from a row, and which column supplies each part."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import PurePosixPath
+
+from promptforge.contract.errors import PromptError, did_you_mean, usage_error
+from promptforge.contract.spec import RunSpec
+
+INPUT = "input:"  # the declared input. No argument can have this name
+STORE = "files:"  # a file for the store
+
+_NEAR = 0.8  # how alike a column and an argument must be to look like a slip
+_SEPARATORS = re.compile(r"[\s_-]+")
+
+
+@dataclass(slots=True)
+class Inputs:
+    """Those that the command line has not supplied already."""
+
+    spellings: dict[str, list[str]] = field(default_factory=dict)  # the column names for each input
+    required: list[str] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)  # those that take any text, so an unnamed column will do
+    paths: list[str] = field(default_factory=list)
+    numbers: list[str] = field(default_factory=list)
+    column: str | None = None  # as given with --column
+
+    def known_columns(self) -> set[str]:
+        names = [name for names in self.spellings.values() for name in names]
+        return {plain(name) for name in (*names, self.column) if name}
+
+    def match(self, columns: Sequence[str]) -> dict[str, int]:
+        """The position of the column for each input that has one."""
+        found = {name: at for name, names in self.spellings.items() if (at := _find(names, columns)) is not None}
+        if self.column:
+            text = next((name for name in self.texts if name not in found), self.texts[0])
+            found[text] = _named(self.column, columns)
+        elif self.texts and len(columns) == 1 and not found:
+            found[self.texts[0]] = 0
+        self._check(found, columns)
+        return found
+
+    def _check(self, found: dict[str, int], columns: Sequence[str]) -> None:
+        spare = {plain(column): column for at, column in enumerate(columns) if at not in found.values()}
+        for name in (name for name in self.spellings if name not in found):
+            if name in self.required and name not in self.texts:
+                hint = did_you_mean(name, spare.values()) or f"add one, or give all rows a value with -a {name}=VALUE"
+                raise _mismatch(f"no column holds the argument `{name}`", columns, hint)
+            if name == INPUT:
+                raise _mismatch("no column holds the input", columns, "name it with --column")
+            if name not in self.texts and (near := get_close_matches(plain(name), spare, 1, _NEAR)):
+                hint = f"rename the column, or give all rows a value with -a {name}=VALUE"
+                raise usage_error(f"the column `{spare[near[0]]}` looks like a slip for the argument `{name}`", hint)
+        if not found and self.texts:
+            raise _mismatch("the file takes one column", columns, "name it with --column")
+        if not found:
+            raise _mismatch("no column is one of the file's arguments", columns, "see them with `run FILE --help`")
+
+
+def inputs_of(spec: RunSpec, column: str | None) -> Inputs:
+    inputs = _declared(spec)
+    for name in spec.arguments or ():
+        if name == INPUT or inputs.spellings.pop(name, None) is None:
+            raise usage_error(f"unknown argument `{name}`", did_you_mean(name, inputs.spellings.keys() - {INPUT}))
+    for names in (inputs.required, inputs.texts, inputs.paths, inputs.numbers):
+        names[:] = [name for name in names if name in inputs.spellings]
+    if column and not inputs.texts:
+        hint = "columns go by the names of the declared arguments"
+        raise usage_error(
+            f"--column is for an input, a query or a raw string, and {spec.program.name} takes none", hint
+        )
+    inputs.column = column
+    return inputs
+
+
+def _declared(spec: RunSpec) -> Inputs:
+    signature = spec.program.signature
+    parameters = dict(signature.parameters)
+    if signature.free_text and signature.input_is_free_text and spec.input is not None:
+        del parameters[signature.free_text]
+    inputs = Inputs(
+        spellings={name: [name] for name in parameters},
+        required=[name for name, own in parameters.items() if own.is_required],
+        texts=[name for name in parameters if name == signature.free_text],
+        paths=[name for name, own in parameters.items() if own.type == "path"],
+        numbers=[name for name, own in parameters.items() if own.type in ("integer", "number")],
+    )
+    if (file := signature.input) and file.path not in spec.files and spec.input is None:
+        names, taken = ["input", file.path, PurePosixPath(file.path).stem], set(map(plain, parameters))
+        inputs.spellings[INPUT] = [name for name in names if plain(name) not in taken]
+        inputs.required.append(INPUT)
+        inputs.texts.insert(0, INPUT)
+    return inputs
+
+
+def plain(name: str) -> str:
+    """A column's name without its case, padding and kind of word separator."""
+    return _SEPARATORS.sub("_", name.strip().casefold())
+
+
+def _find(names: Collection[str], columns: Sequence[str]) -> int | None:
+    wanted = set(map(plain, names))
+    alike = [at for at, column in enumerate(columns) if plain(column) in wanted]
+    found = [at for at in alike if columns[at] in names] or alike
+    if len(found) > 1:
+        raise usage_error(f"the columns `{columns[found[0]]}` and `{columns[found[1]]}` would supply the same value")
+    return found[0] if found else None
+
+
+def _named(column: str, columns: Sequence[str]) -> int:
+    if (at := _find([column], columns)) is None:
+        raise _mismatch(f"there is no column `{column}`", columns, did_you_mean(column, columns))
+    return at
+
+
+def _mismatch(message: str, columns: Sequence[str], hint: str | None) -> PromptError:
+    return PromptError("Usage", message, detail=f"the columns are: {', '.join(columns)[:300]}", hint=hint)

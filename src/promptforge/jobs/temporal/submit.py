@@ -1,0 +1,118 @@
+"""The submitter's side: starts each row's workflow, or finds the one that an earlier submitter started."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import msgspec
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import RunSpec
+from promptforge.cost.budget import Budget, WholeRun
+from promptforge.jobs.identity import Uses
+from promptforge.jobs.results import Line
+from promptforge.jobs.rows import Note
+from promptforge.jobs.runner import failure
+from promptforge.jobs.temporal.link import Link
+from promptforge.jobs.temporal.orders import REFUSED, SAME_VERSION, Answer, Order
+from promptforge.jobs.temporal.workflows import ROW_FAILED, RowWorkflow
+from promptforge.runtime.packing import pack_spec
+
+
+class Submitter:
+    def __init__(self, link: Link, address: str, service: str, note: Note) -> None:
+        self._link, self._address, self._service, self._note = link, address, service, note
+        self.budget: Budget | None = None
+        self._has_looked_for_workers = False
+
+    async def ask(self, shared: RunSpec) -> Answer:
+        """What the program would use on the workers. Raises `PromptError` if it could not run there."""
+        if not self._has_looked_for_workers and not await self._has_workers():
+            self._note(f"No worker is listening yet. Start one with `promptforge worker --temporal {self._address}`.")
+        self._has_looked_for_workers = True
+        question = Order(self._service, pack_spec(msgspec.structs.replace(shared, input=None, files={})), None)
+        answer = await self._send(f"question-{os.urandom(8).hex()}", question)
+        if answer.line:
+            raise _error_from(answer.line["error"])
+        return answer
+
+    async def run(self, spec: RunSpec, uses: Uses, details: Line, new_cost: Callable[[Answer], float]) -> Answer:
+        """`uses` are those that `ask` gave. `new_cost` is the part of an answer's cost that is not counted yet."""
+        assert spec.key
+        order, budget = Order(self._service, pack_spec(spec), uses, details), self.budget
+        if not budget:
+            return await self._send(spec.key, order)
+        size = len(spec.program.source) + len(repr(spec.arguments)) + len(spec.input or b"")
+        row = WholeRun((spec.program.path, spec.models), size + sum(map(len, spec.files.values())))
+        try:
+            await budget.admit(row, budget.new_rank())
+        except PromptError as error:
+            return Answer(failure(error), uses)
+        order.spent = budget.spent
+        answer = await self._send(spec.key, order)
+        cost, usage = new_cost(answer), answer.line["usage"]
+        # A row that was answered from a record, or stopped before its end, says nothing of what the next will cost.
+        is_typical = answer.line["ok"] and (cost or not usage["cost"])
+        budget.settle_run(row, cost, max(cost, usage["cost"] or 0) if is_typical else None)
+        return answer
+
+    async def _send(self, name: str, order: Order) -> Answer:
+        link, workflow_id, is_collected = self._link, f"promptforge-{name}", False
+        try:
+            handle = await link.client.start_workflow(
+                RowWorkflow.run,
+                await link.pack(order),
+                id=workflow_id,
+                task_queue=link.queue,
+                id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+            )
+        except WorkflowAlreadyStartedError:  # it is running, or its answer was final
+            handle, is_collected = link.client.get_workflow_handle_for(RowWorkflow.run, workflow_id), True
+        try:
+            parcel = await handle.result()
+        except WorkflowFailureError as error:
+            cause = error.cause.__cause__ or error.cause
+            if not (isinstance(cause, ApplicationError) and cause.type == ROW_FAILED):
+                message = f"no worker finished the row: {cause}"
+                line = failure(PromptError("Temporal", message, detail=f"workflow {workflow_id}"))
+                return Answer(line, order.uses or {})
+            parcel = cause.details[0]
+        try:
+            answer = msgspec.convert(await link.unpack(parcel), Answer)
+        except msgspec.ValidationError as error:
+            message = "a worker's answer cannot be read"
+            raise PromptError("Temporal", message, detail=str(error), hint=SAME_VERSION, reason=REFUSED) from None
+        if answer.refusal:
+            raise _error_from(answer.refusal)
+        answer.is_collected = is_collected
+        return answer
+
+    async def _has_workers(self) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self._link.client.namespace,
+            task_queue=TaskQueue(name=self._link.queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        return bool((await self._link.client.workflow_service.describe_task_queue(request)).pollers)
+
+
+@asynccontextmanager
+async def submitter(address: str, queue: str, service: str, note: Note) -> AsyncIterator[Submitter]:
+    link = await Link.connect(address, queue)
+    try:
+        yield Submitter(link, address, service, note)
+    except RPCError as error:
+        hint = "run the command again to go on; finished rows are kept"
+        raise PromptError("Temporal", f"Temporal at {address} failed: {error.message}", hint=hint) from None
+
+
+def _error_from(error: Line) -> PromptError:
+    message = f"on a worker: {error['message']}"
+    return PromptError(error["kind"], message, detail=error["detail"], hint=error["hint"], reason=REFUSED)

@@ -1,0 +1,1 @@
+"""What is a key, and masking it."""
