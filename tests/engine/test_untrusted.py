@@ -2,11 +2,20 @@
 
 import pytest
 
-from promptforge.engine.envelope import Envelope
+from promptforge.contract.setup import EDITION, Setup
+from promptforge.engine.envelope import wrap_untrusted
 
 
-def inside(text, edition=2):
-    return Envelope("00", edition).wrap(text).split("\n", 2)[2].rpartition("\n")[0]
+def wrapped(text, edition=EDITION, seed="00"):
+    return wrap_untrusted(text, Setup("p.md", "", seed, 0, "run", edition=edition))
+
+
+def nonce_of(envelope):
+    return envelope.rpartition("_")[2].removesuffix(">")
+
+
+def inside(text, edition=EDITION):
+    return wrapped(text, edition).split("\n", 2)[2].rpartition("\n")[0]
 
 
 @pytest.mark.parametrize(
@@ -30,3 +39,20 @@ def test_a_control_token_is_disarmed(token):
 
 def test_edition_1_escapes_every_bracket():
     assert inside("a <= b", edition=1) == "a &lt;= b"
+
+
+def test_the_nonce_follows_the_text_and_not_the_run():
+    assert wrapped("a", seed="01") == wrapped("a", seed="02")
+    assert nonce_of(wrapped("a")) != nonce_of(wrapped("b"))
+
+
+def test_an_envelope_inside_another_cannot_close_it():
+    outer = wrapped(wrapped("a"))
+    assert outer.count(nonce_of(outer)) == 3 and outer.count("</untrusted_input_") == 1
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_earlier_editions_have_one_nonce_for_the_run_and_split_it_in_the_text(edition):
+    nonce = nonce_of(wrapped("a", edition))
+    assert nonce == nonce_of(wrapped("b", edition)) != nonce_of(wrapped("a", edition, seed="01"))
+    assert inside(nonce, edition) == f"{nonce[0]} {nonce[1:]}"

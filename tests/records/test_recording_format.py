@@ -218,7 +218,7 @@ def test_a_small_file_cannot_expand_past_the_limit(more):
         ("result: done", "result: done\ninput: {base64: a}", "`base64` is damaged", "{base64"),
         ("texts:", "texts:\n  loop: {$text: loop}", "`loop` must be text", "{$text"),
         ("recording: 2", "recording: '2'", "`promptforge_recording` must be a whole number", "'2'"),
-        ("edition: 2", "edition: 99", "only runs up to edition", "99"),
+        ("edition: 3", "edition: 99", "only runs up to edition", "99"),
         ("  log_events: 1024\n", "", "`limits` lacks `log_events`", "file_bytes"),
         ("section: Arm", "secton: Arm", "`secton` is not a key of a call; did you mean `section`?", "secton"),
         ("section: Arm", "timer: {}", "a call must have exactly one of `chat`", "id:"),

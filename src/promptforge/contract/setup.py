@@ -7,7 +7,7 @@ from promptforge.contract.limits import Limits
 
 # The rules by which a core words its requests and orders its effects. A run keeps the edition that it began with, so
 # that its record still answers it. A change to those rules is a new edition, and the cores keep the old rules too.
-EDITION = 2
+EDITION = 3
 
 Thinking = Literal["never", "always", "switchable"]
 

@@ -12,6 +12,7 @@ from promptforge.contract.events import Warned
 from promptforge.contract.program import qualified
 from promptforge.engine.arguments import derive_arguments
 from promptforge.engine.claims import Claims
+from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault
 from promptforge.engine.library import File
 from promptforge.engine.shared import Shared
@@ -25,7 +26,7 @@ class Run:
         """`callers` has the place of each `prompts.run` that led here, the nearest first."""
         self.shared, self.callers = shared, callers
         self.limits, self.emit, self.walk = shared.limits, shared.emit, shared.walk
-        self.scheduler, self.vms, self.envelope = shared.scheduler, shared.vms, shared.envelope
+        self.scheduler, self.vms = shared.scheduler, shared.vms
         self.var_allowance, self.images = shared.var_allowance, shared.images
 
         self.bound = bound = shared.prompts[file.name]
@@ -141,7 +142,8 @@ class Run:
     def _finish(self, task: Task, result: str | None, fault: Fault | None) -> None:
         task.state, task.result, task.fault = "done", result, fault
         if task.origin == "model":
-            self.notify(task, f"failed: {fault.message}" if fault else f"completed: {self.envelope.wrap(result or '')}")
+            ending = f"failed: {fault.message}" if fault else f"completed: {wrap_untrusted(result or '', self.setup)}"
+            self.notify(task, ending)
         self._ended(task)
 
     def _ended(self, task: Task) -> None:

@@ -6,7 +6,6 @@ from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Emit
 from promptforge.contract.setup import Setup
 from promptforge.engine.bound_prompt import BoundPrompt
-from promptforge.engine.envelope import Envelope
 from promptforge.engine.images import Images
 from promptforge.engine.library import Library
 from promptforge.engine.scheduler import Scheduler
@@ -23,7 +22,6 @@ class Shared:
         self.var_allowance = Allowance(setup.shows_all_var)
         self.scheduler = Scheduler(root)
         self.vms = VmPool()
-        self.envelope = Envelope(setup.seed, setup.edition)
         self.images = Images(setup.seed)
         # By id, with their section and its file: the arms that ran out of rounds, until Lua reads that they did.
         self.unnoticed_arms: dict[str, tuple[Section, str | None]] = {}

@@ -11,6 +11,7 @@ from promptforge.contract.effects import EffectError
 from promptforge.engine.calls.models import exhaust_context, new_request, reply_text, room_for_messages
 from promptforge.engine.chunks import chunk_lengths
 from promptforge.engine.conversation import BYTES_PER_TOKEN, Conversation, estimated_tokens
+from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault
 from promptforge.engine.message_shapes import checked_records
 from promptforge.engine.state import Entry, Parking
@@ -78,7 +79,7 @@ def summarise_records(
     transcript = "\n\n".join(map(_as_text, records[plan.system : plan.tail]))
     summary = yield from _summary_of(entry, request, transcript.encode(), room, plan.summary_tokens, reason)
     if "<untrusted_input_" in transcript:  # what a page or a tool said must not gain the user's voice
-        summary = entry.run.envelope.wrap(summary)
+        summary = wrap_untrusted(summary, entry.run.setup)
     before = [*range(plan.system), *([] if plan.request is None else [plan.request])]
     after = range(plan.tail, len(records))
     kept = [records[index] for index in (*before, *after)]

@@ -9,6 +9,7 @@ from promptforge.base.text import quoted
 from promptforge.contract.errors import PromptError
 from promptforge.engine.arguments import derive_arguments
 from promptforge.engine.calls.control import MAX_DEPTH
+from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault
 from promptforge.engine.library import File
 from promptforge.engine.state import NO_VAR, Chain, Entry, Parking
@@ -109,7 +110,8 @@ def run_offered_prompt(entry: Entry, name: str, arguments: str) -> Parking[str]:
     except PromptError as error:
         return f"{name}: {error.message}"
     # As with a task that the model starts, the result may repeat what a page or a document said.
-    return entry.run.envelope.wrap((yield from _walk_child(entry, file, text, child_store(front, input))))
+    result = yield from _walk_child(entry, file, text, child_store(front, input))
+    return wrap_untrusted(result, entry.run.setup)
 
 
 def find_module(entry: Entry, holder: str | None, path: str) -> str:

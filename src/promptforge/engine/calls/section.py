@@ -9,6 +9,7 @@ from promptforge.base.value_json import write_value
 from promptforge.contract.errors import did_you_mean
 from promptforge.contract.events import Logged
 from promptforge.engine.arguments import Arguments, for_lua
+from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault, prelude_fault
 from promptforge.engine.library import SPAN
 from promptforge.engine.state import Entry
@@ -92,7 +93,7 @@ def log(entry: Entry, message: str | None) -> None:
 
 
 def untrusted(entry: Entry, text: str) -> str:
-    return entry.run.envelope.wrap(text)
+    return wrap_untrusted(text, entry.run.setup)
 
 
 def var_fields(entry: Entry) -> bytes:

@@ -11,6 +11,7 @@ from promptforge.contract.errors import did_you_mean
 from promptforge.contract.plugins import USER_INPUT
 from promptforge.engine.arguments import for_lua, parse_json
 from promptforge.engine.calls.model_tasks import BUILT_INS, built_in_offers
+from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault
 from promptforge.engine.state import Entry, Parking
 from promptforge.engine.tool_names import names_of_tools
@@ -176,9 +177,9 @@ def call_tool(entry: Entry, name: str, arguments: str, by: str) -> Parking[tuple
         effect, answer = yield from run.perform(entry, "tool", request, acts=not tool.read_only)
     if isinstance(answer, EffectError):
         if by == "model":
-            return run.envelope.wrap(answer.message), False
+            return wrap_untrusted(answer.message, run.setup), False
         raise Fault.of_effect(effect, answer, "tool", _FAILED)
-    text = answer["text"] if answer["trusted"] else run.envelope.wrap(answer["text"])
+    text = answer["text"] if answer["trusted"] else wrap_untrusted(answer["text"], run.setup)
     if by == "model" or not tool.structured:
         return text, False
     try:
