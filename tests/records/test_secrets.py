@@ -138,3 +138,19 @@ def test_ordinary_settings_are_not_masked(monkeypatch, tmp_path):
     }
     text = " ".join([*variables.values(), *env.values(), *headers.values()])
     assert secrets_of(with_plugin(env=env, headers=headers)).mask(text) == text
+
+
+@pytest.mark.parametrize("word", ["PLATFORM", "OPS-1042", "createdAt", "customer_created_at"])
+def test_a_result_keeps_a_word_that_only_a_variables_name_makes_suspect(monkeypatch, word):
+    monkeypatch.setenv("JIRA_PROJECT_KEY", word)
+    monkeypatch.setenv("DEPLOY_KEY", KEY)
+    secrets = secrets_of(Config())
+    assert secrets.mask(word) == "<key>"
+    assert secrets.for_results().mask(f'{{"key": "{word}-123"}} {KEY}') == f'{{"key": "{word}-123"}} <key>'
+
+
+@pytest.mark.parametrize("variable", ["ACME_API_KEY", "DB_PASSWORD", "NAMED_KEY"])
+def test_a_result_hides_a_real_key_that_reads_as_a_word(monkeypatch, variable):
+    monkeypatch.setenv(variable, "SWORDFISH")
+    config = Config(models={"m": ModelSpec("m", "m", api_key_env="NAMED_KEY")})
+    assert secrets_of(config).for_results().mask("it is SWORDFISH") == "it is <key>"

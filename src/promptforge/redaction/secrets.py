@@ -31,6 +31,9 @@ _PLACEHOLDERS = frozenset(
     ("changeme", "lm-studio", "not-needed", "password", "placeholder", "postgres", "sk-no-key-required")
 ) | {"", "0", "1", "dummy", "empty", "false", "n/a", "none", "null", "ollama", "test", "true", "unused"}
 _BASE64 = r"(?:[A-Za-z0-9+/]{60,}+\r?\n)*[A-Za-z0-9+/]++={0,2}"  # on one line, or wrapped
+# Such as `PLATFORM`, `createdAt` or `OPS-1042`.
+_WORD = r"(?:[A-Z]++|[A-Z]?[a-z]++(?:[A-Z][a-z]{2,}+)*+)"
+_WORDS = rf"{_WORD}(?:[-_. ](?:{_WORD}|[0-9]{{1,4}}+))*+"
 
 # How the names of variables, headers and query fields end.
 _PASSWORD_NAMES = ("SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "_PASS")
@@ -53,6 +56,8 @@ class Secrets:
     public_texts: tuple[str, ...] = ()
     # Whether base64 is decoded, masked and encoded again, so that a replay can still decode it.
     keeps_base64_valid: bool = False
+    # Those of `values` and `words` that read as words, and are suspected only for a name such as `JIRA_PROJECT_KEY`.
+    likely_settings: frozenset[str] = frozenset()
 
     def __repr__(self) -> str:
         return "Secrets(...)"
@@ -92,6 +97,17 @@ class Secrets:
     def including(self, values: Iterable[str]) -> "Secrets":
         more = set(values).difference(self.values)
         return replace(self, values=more.union(self.values)) if more else self
+
+    def for_results(self) -> "Secrets":
+        """For a result or a row's values, where masking an ordinary word would change the answer."""
+        return self._for_results
+
+    @cached_property
+    def _for_results(self) -> "Secrets":
+        if not self.likely_settings:
+            return self
+        values, words = set(self.values) - self.likely_settings, set(self.words) - self.likely_settings
+        return replace(self, values=values, words=words, likely_settings=frozenset())
 
     def for_recording(self, given: Iterable[str]) -> "Secrets":
         """For the recording of a run that was given these texts.
@@ -152,13 +168,38 @@ def _stands_in(value: str, texts: Iterable[str]) -> bool:
 def secrets_of(config: Config, other_models: Iterable[ModelSpec] = ()) -> Secrets:
     """Those of the configuration and the environment. `other_models` are a run's own, such as Vibe Action's nodes."""
     found = [*_in_environment(), *_in_config(config)]
-    for model in (*config.models.values(), *other_models):
+    models = (*config.models.values(), *other_models)
+    for model in models:
         found += _in_model(model)
     keys = _without_placeholders(found)
     values = {key for key in keys if not _reads_as_ordinary(key)}
     passwords = _without_placeholders(_passwords_in_environment())
     values |= {password for password in passwords if not (_reads_as_ordinary(password) or _is_word(password))}
-    return Secrets(values, words=(keys | passwords) - values, is_for_runs=True)
+    words = (keys | passwords) - values
+    settings = _likely_settings(config, models).intersection(keys) - passwords
+    return Secrets(values, words, is_for_runs=True, likely_settings=frozenset(settings))
+
+
+def _likely_settings(config: Config, models: Iterable[ModelSpec]) -> set[str]:
+    """The values of variables that read as words, less those that are known to be keys."""
+    variables = [*os.environ.items(), *(item for plugin in config.plugins.values() for item in plugin.env.items())]
+    variables = [(name, value) for name, value in variables if name.upper().endswith(_SECRET_NAMES)]
+    keys = [value for name, value in variables if _names_an_api_key(name)]
+    keys += [os.environ.get(config.web.search_key_env, ""), *_in_address(config.web.search_url or "")]
+    for plugin in config.plugins.values():
+        keys += _in_plugin(replace(plugin, env={}, pass_env=()))
+    for model in models:
+        keys += _in_model(model)
+    return {value.strip() for _, value in variables if _reads_as_words(value.strip())} - set(map(str.strip, keys))
+
+
+def _names_an_api_key(variable: str) -> bool:
+    return variable in _PROVIDER_VARIABLES or variable.upper().endswith("_API_KEY")
+
+
+def _reads_as_words(value: str) -> bool:
+    """A long value may be a passphrase, unless it is joined like a column's name: `customer_created_at`."""
+    return all(len(part) < _TOKEN_LENGTH for part in value.split("_")) and bool(re.fullmatch(_WORDS, value))
 
 
 def _without_placeholders(values: Iterable[str]) -> set[str]:
@@ -195,7 +236,7 @@ def _header_words(headers: Mapping[str, str]) -> Iterator[str]:
 def _in_environment() -> Iterator[str]:
     for name in os.environ:
         upper_name = name.upper()
-        if name in _PROVIDER_VARIABLES or upper_name.endswith("_API_KEY"):
+        if _names_an_api_key(name):
             yield os.environ[name]
         elif upper_name.endswith(_ADDRESS_NAMES):
             yield from _in_address(os.environ[name])
