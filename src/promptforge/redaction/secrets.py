@@ -32,7 +32,7 @@ _PLACEHOLDERS = frozenset(
 ) | {"", "0", "1", "dummy", "empty", "false", "n/a", "none", "null", "ollama", "test", "true", "unused"}
 _BASE64 = r"(?:[A-Za-z0-9+/]{60,}+\r?\n)*[A-Za-z0-9+/]++={0,2}"  # on one line, or wrapped
 # Such as `PLATFORM`, `createdAt` or `OPS-1042`.
-_WORD = r"(?:[A-Z]++|[A-Z]?[a-z]++(?:[A-Z][a-z]{2,}+)*+)"
+_WORD = r"(?:[A-Z]++|[A-Z]?[a-z]++(?:[A-Z][a-z]++)*+)"
 _WORDS = rf"{_WORD}(?:[-_. ](?:{_WORD}|[0-9]{{1,4}}+))*+"
 
 # How the names of variables, headers and query fields end.
