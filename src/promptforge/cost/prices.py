@@ -2,15 +2,23 @@
 
 Configured prices win. Otherwise they come from the list inside `genai-prices`, which is never updated over the network.
 It takes 0.4 s to import, so it is loaded in another thread, and only for a model that it may know.
+A run needs its models' windows before it can start, so those are kept in a small file in the user's cache folder.
 """
 
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from promptforge.base.atomic import replace_file
+from promptforge.base.folders import cache_folder
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract.chat import ChatRequest, Usage
@@ -46,6 +54,7 @@ class PriceList:
     def __init__(self) -> None:
         self._listings: dict[ModelSpec, ModelInfo | None] = {}
         self._loading: dict[ModelSpec, asyncio.Task[None]] = {}
+        self._windows: dict[str, int | None] = {}
 
     def may_list(self, model: ModelSpec) -> bool:
         return _list_name(model) is not None
@@ -75,9 +84,19 @@ class PriceList:
         return None if input is None or output is None else Prices(input, output, cached, written)
 
     async def window(self, model: ModelSpec) -> int | None:
-        await self.load(model)
-        listing = self._listings.get(model)
-        return listing.context_window if listing else None
+        """Loads the list only if this version of it was never asked about the model."""
+        if not self.may_list(model):
+            return None
+        key = f"{_list_name(model)}:{model.model}"
+        if key not in self._windows:
+            self._windows |= _cached_windows()
+        if key not in self._windows:
+            await self.load(model)
+            if key not in self._windows:  # another run may have waited too
+                listing = self._listings[model]
+                self._windows[key] = listing.context_window if listing else None
+                _cache_windows(self._windows)
+        return self._windows[key]
 
     async def _load(self, model: ModelSpec) -> None:
         self._listings[model] = await in_thread(_look_up, model)
@@ -132,6 +151,29 @@ def _look_up(model: ModelSpec) -> ModelInfo | None:
         return get_snapshot().find_provider_model(model.model, None, _list_name(model), None)[1]
     except LookupError:
         return None
+
+
+def _cached_windows() -> dict[str, int | None]:
+    try:
+        return msgspec.json.decode(_windows_file().read_bytes(), type=dict[str, int | None])
+    except (OSError, ValueError):
+        return {}
+
+
+def _cache_windows(windows: dict[str, int | None]) -> None:
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        path = _windows_file()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, msgspec.json.encode(windows))
+
+
+def _windows_file() -> Path:
+    """Named for the list's version, as its installed folder is. `importlib.metadata` would slow every start."""
+    package = find_spec("genai_prices")
+    assert package and package.origin
+    for installed in Path(package.origin).parent.parent.glob("genai_prices-*.dist-info"):
+        return cache_folder() / "windows" / f"{installed.stem}.json"
+    raise FileNotFoundError("the version of genai-prices is unknown")
 
 
 def _rate(listed: Any, input_tokens: int) -> float | None:
