@@ -1,9 +1,12 @@
 """The envelope keeps code whole, and disarms what could end it or a turn."""
 
-import pytest
+import shutil
 
+import pytest
+from support.prompts import cli, prompt
+
+from promptforge.contract.envelope import with_renewed_nonces, wrap_untrusted
 from promptforge.contract.setup import EDITION, Setup
-from promptforge.engine.envelope import wrap_untrusted
 
 
 def wrapped(text, edition=EDITION, seed="00"):
@@ -56,3 +59,23 @@ def test_earlier_editions_have_one_nonce_for_the_run_and_split_it_in_the_text(ed
     nonce = nonce_of(wrapped("a", edition))
     assert nonce == nonce_of(wrapped("b", edition)) != nonce_of(wrapped("a", edition, seed="01"))
     assert inside(nonce, edition) == f"{nonce[0]} {nonce[1:]}"
+
+
+def test_a_replaced_text_renews_only_the_nonces_that_are_its_hash():
+    old = wrapped("a KEY", edition=2)
+    before = f"{wrapped(wrapped('a KEY'))} {wrapped('')} {old}"
+    expected = f"{wrapped(wrapped('a <key>'))} {wrapped('')} {old.replace('KEY', '<key>')}"
+    assert with_renewed_nonces(before, before.replace("KEY", "<key>")) == expected
+
+
+def test_a_recording_with_a_key_and_a_folder_in_an_envelope_replays_elsewhere(tmp_path, monkeypatch):
+    here, elsewhere = tmp_path / "here", tmp_path / "elsewhere"
+    here.mkdir()
+    monkeypatch.chdir(here)
+    monkeypatch.setenv("DB_PASSWORD", "hunter2x9")
+    (here / "p.md").write_text(prompt("return models.infer(w, untrusted(args))", front="models: {w: {}}"))
+    exact = cli("run", "p.md", f"hunter2x9 in {here}/a", "-m", "echo", "--record", "p.recording.yaml").stdout
+    assert nonce_of(exact.strip()) not in (here / "p.recording.yaml").read_text()
+    monkeypatch.chdir(shutil.copytree(here, elsewhere))
+    tested = cli("test", "p.recording.yaml")
+    assert tested.exit_code == 0, tested.stderr

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from promptforge.contract.effects import Answer, Effect, Kind
+from promptforge.contract.envelope import wrap_untrusted
 from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Warned
 from promptforge.contract.program import qualified
 from promptforge.engine.arguments import derive_arguments
 from promptforge.engine.claims import Claims
-from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault
 from promptforge.engine.library import File
 from promptforge.engine.shared import Shared

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from promptforge.base.folders import data_folder
 from promptforge.base.json import map_texts
+from promptforge.contract.envelope import with_renewed_nonces
 from promptforge.redaction.secrets import Secrets
 
 
@@ -38,7 +39,7 @@ def make_portable(
         text = secrets.mask(text)
         # Most texts name no folder, and `in` finds that out many times faster than the pattern does.
         if any(folder in text for folder in marks):
-            return pattern.sub(mark_for, text)
+            return with_renewed_nonces(text, pattern.sub(mark_for, text))
         return text
 
     portable = map_texts(data, masked)
@@ -56,7 +57,7 @@ def make_local(data: dict[str, Any], paths: dict[str, str], here: Path, spend: C
         spend(len(folders[found[0]]))
         return folders[found[0]]
 
-    local: dict[str, Any] = map_texts(data, lambda text: pattern.sub(folder_for, text))
+    local: dict[str, Any] = map_texts(data, lambda text: with_renewed_nonces(text, pattern.sub(folder_for, text)))
     return local
 
 

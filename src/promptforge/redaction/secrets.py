@@ -17,6 +17,7 @@ from promptforge.base.json import map_texts, to_json
 from promptforge.config import spellings
 from promptforge.config.settings import Config, ModelSpec, PluginSpec
 from promptforge.config.spellings import Span, Spelling
+from promptforge.contract.envelope import with_renewed_nonces
 from promptforge.models.providers import PROVIDERS
 from promptforge.redaction.key_shapes import shaped_keys
 
@@ -76,7 +77,7 @@ class Secrets:
             if start >= position:  # keys that overlap get one mask
                 pieces += text[position:start], mask
             position = max(position, end)
-        return "".join(pieces) + text[position:]
+        return with_renewed_nonces(text, "".join(pieces) + text[position:])
 
     def mask_data(self, data: Any) -> Any:
         """JSON data with every text masked, the keys of objects included. The given data is not changed."""

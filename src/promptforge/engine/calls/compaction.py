@@ -8,10 +8,10 @@ from promptforge.base.json import from_json, to_json
 from promptforge.contract.chat import OVERFLOW, ChatRequest, Message
 from promptforge.contract.corrections import is_correction
 from promptforge.contract.effects import EffectError
+from promptforge.contract.envelope import wrap_untrusted
 from promptforge.engine.calls.models import exhaust_context, new_request, reply_text, room_for_messages
 from promptforge.engine.chunks import chunk_lengths
 from promptforge.engine.conversation import BYTES_PER_TOKEN, Conversation, estimated_tokens
-from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault
 from promptforge.engine.message_shapes import checked_records
 from promptforge.engine.state import Entry, Parking

@@ -6,10 +6,10 @@ from typing import Any
 
 from promptforge.base.json import from_json
 from promptforge.base.text import quoted
+from promptforge.contract.envelope import wrap_untrusted
 from promptforge.contract.errors import PromptError
 from promptforge.engine.arguments import derive_arguments
 from promptforge.engine.calls.control import MAX_DEPTH
-from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault
 from promptforge.engine.library import File
 from promptforge.engine.state import NO_VAR, Chain, Entry, Parking

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 from promptforge.base.json import to_json
 from promptforge.base.text import plain_number, quoted
 from promptforge.base.value_json import write_value
+from promptforge.contract.envelope import wrap_untrusted
 from promptforge.contract.errors import did_you_mean
 from promptforge.contract.events import Logged
 from promptforge.engine.arguments import Arguments, for_lua
-from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault, prelude_fault
 from promptforge.engine.library import SPAN
 from promptforge.engine.state import Entry

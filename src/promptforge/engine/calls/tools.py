@@ -7,11 +7,11 @@ from promptforge.base.json import from_json, to_json
 from promptforge.base.text import quoted
 from promptforge.contract.chat import ToolOffer
 from promptforge.contract.effects import Answer, Effect, EffectError
+from promptforge.contract.envelope import wrap_untrusted
 from promptforge.contract.errors import did_you_mean
 from promptforge.contract.plugins import USER_INPUT
 from promptforge.engine.arguments import for_lua, parse_json
 from promptforge.engine.calls.model_tasks import BUILT_INS, built_in_offers
-from promptforge.engine.envelope import wrap_untrusted
 from promptforge.engine.faults import Fault
 from promptforge.engine.state import Entry, Parking
 from promptforge.engine.tool_names import names_of_tools

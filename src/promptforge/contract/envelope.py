@@ -8,6 +8,7 @@ from promptforge.contract.setup import Setup
 _BRACKET_TOKEN = re.compile(
     r"\[(?=/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_RESULTS|TOOL_CALLS|PREFIX|MIDDLE|SUFFIX|gMASK)\])"
 )
+_CLOSING_TAG = re.compile(r"/untrusted_input_([0-9a-f]{32})>")
 
 # Control tokens that are written as a plain tag, by the families whose chat templates have them.
 _TOKEN_NAMES = (
@@ -45,3 +46,22 @@ def wrap_untrusted(text: str, setup: Setup) -> str:
 
 def _hash(text: str) -> str:
     return blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
+
+
+def with_renewed_nonces(before: str, after: str) -> str:
+    """`after` is `before` with a key or a folder replaced. Its envelopes get the nonces of what they now hold.
+
+    A replay wraps the replaced text, and the hash of the exact one would let a reader try guesses at a short key.
+    """
+    if after == before:
+        return after
+    for nonce in dict.fromkeys(_CLOSING_TAG.findall(before)):  # an inner envelope closes first
+        if _hash(_content(before, nonce)) == nonce:  # otherwise it is of an earlier edition
+            after = after.replace(nonce, _hash(_content(after, nonce)))
+    return after
+
+
+def _content(text: str, nonce: str) -> str:
+    """What the first envelope with this nonce holds. Inside another envelope, its tags start with `&lt;`."""
+    rest = text.partition(f"untrusted_input_{nonce}>\n")[2]
+    return rest.partition(f"/untrusted_input_{nonce}>")[0].rpartition("\n")[0]
