@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
+import msgspec
+
 from promptforge.api.background import CallBack
 from promptforge.api.batch import BatchResult, run_batch
 from promptforge.api.callbacks import Callbacks
@@ -23,26 +25,26 @@ from promptforge.api.options import (
     Options,
     ResumeOptions,
     StrPath,
-    check_arguments,
     check_count,
-    check_options,
     check_pruning,
-    check_record_options,
+    field_values,
 )
 from promptforge.api.prompt import Prompt, file_and_config
 from promptforge.api.result import Result, result_of
-from promptforge.api.specs import changes_for, config_and_program, shared_spec, spec_for, with_shared_options
+from promptforge.api.specs import config_and_program, spec_for
 from promptforge.api.stream import Feed, Stream
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import Config
 from promptforge.contract.errors import Waiting, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
+from promptforge.contract.spec import BATCH, DRY_RUN, EVAL, RESUME, RUN, UPDATE
 from promptforge.cost.usage import Totals
 from promptforge.formats import load_program
 from promptforge.journal.journal import RunSummary
 from promptforge.runtime import runtime as inner
 from promptforge.runtime.hooks import Hooks
+from promptforge.runtime.options import Given, run_fields
 from promptforge.runtime.outcome import Outcome
 
 Start = Callable[[Hooks, inner.Runtime], Awaitable[Outcome]]
@@ -94,11 +96,11 @@ class Calls:
     async def aresume(self, run: str, **options: Unpack[ResumeOptions]) -> Result:
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
             stopped = await runtime.find(await _id_of(run, runtime))
-            changes = changes_for(options, absolute(options.get("config")) or self._host.config_path)
             return await runtime.resume(stopped, changes, replace(hooks, answer=options.get("answer")))
 
         with in_python_terms():
-            check_options(options, ResumeOptions)
+            config = absolute(options.get("config")) or self._host.config_path
+            changes: Any = run_fields(field_values(RESUME, options) | {"config": config})
             return result_of(await self._outcome(start, options, options.get("config")))
 
     async def adry_run(
@@ -106,11 +108,10 @@ class Calls:
     ) -> DryRun:
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
             config, program = await config_and_program(runtime, source)
-            return await runtime.dry_run(await shared_spec(program, args, options, config.limits), hooks)
+            return await runtime.dry_run(await spec_for(program, given, config.limits), hooks)
 
         with in_python_terms():
-            check_options(options, DryRunOptions)
-            check_arguments(args)
+            given = field_values(DRY_RUN, {**options, "args": args})
             source, named = file_and_config(file, options.get("config"))
             return dry_run_of(await self._outcome(start, options, named))
 
@@ -123,10 +124,10 @@ class Calls:
 
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
             spec = spec_to_record_again(Path(recording), runtime.config_in(Path(recording).parent).limits)
-            return await runtime.run(with_shared_options(spec, options), hooks)
+            return await runtime.run(msgspec.structs.replace(spec, **changes), hooks)
 
         with in_python_terms():
-            check_options(options, CallbackOptions)
+            changes = run_fields(field_values(UPDATE, options) | {"config": None})
             outcome = await self._outcome(start, options, options.get("config"))
             if "recording" not in outcome.saved:  # else any failure is the one that the recording expects
                 result_of(outcome)  # which raises the failure
@@ -150,7 +151,7 @@ class Calls:
             return runtime.config_in(Path(path).parent)
 
         with in_python_terms():
-            check_options(options, EvalOptions)
+            field_values(EVAL, options)
             return await run_eval(Path(path), await self._host.use(options.get("config"), config_of), options)
 
     async def acheck(self, *paths: StrPath, config: StrPath | None = None, fix: bool = False) -> list[FileFinding]:
@@ -201,17 +202,16 @@ class Calls:
         return Removed(pruned.count_of_runs, pruned.outputs + pruned.replaced)
 
     async def _load_for_batch(self, file: StrPath | Prompt, options: BatchOptions) -> tuple[Config, Program]:
-        check_options(options, BatchOptions)
+        field_values(BATCH, options)
         source, named = file_and_config(file, options.get("config"))
         return await self._host.use(named, lambda runtime: config_and_program(runtime, source))
 
     async def _run(self, file: StrPath | Prompt, args: Arguments, options: Options, feed: Feed | None) -> Result:
         with in_python_terms():
-            check_options(options, Options)
-            check_arguments(args)
-            check_record_options(options)
+            given = field_values(RUN, {**options, "args": args})
             source, config = file_and_config(file, options.get("config"))
-            return result_of(await self._outcome(partial(_start, source, args, options), options, config, feed))
+            start = partial(_start, source, given, options.get("replay"))
+            return result_of(await self._outcome(start, options, config, feed))
 
     async def _outcome(
         self, start: Start, options: CallbackOptions, config: StrPath | None, feed: Feed | None = None
@@ -244,13 +244,13 @@ class Runtime(Calls):
 
 
 async def _start(
-    file: Path | Program, args: Arguments, options: Options, hooks: Hooks, runtime: inner.Runtime
+    file: Path | Program, given: Given, recording: StrPath | None, hooks: Hooks, runtime: inner.Runtime
 ) -> Outcome:
-    if recording := options.get("replay"):  # it needs no model, so its project needs no trust
+    if recording:  # it needs no model, so its project needs no trust
         program = load_program(file, Limits()) if isinstance(file, Path) else file
-        return await runtime.replay(Path(recording), await spec_for(program, args, options, Limits()), hooks)
+        return await runtime.replay(Path(recording), await spec_for(program, given, Limits()), hooks)
     config, program = await config_and_program(runtime, file)
-    return await runtime.run(await spec_for(program, args, options, config.limits), hooks)
+    return await runtime.run(await spec_for(program, given, config.limits), hooks)
 
 
 async def _id_of(name: str, runtime: inner.Runtime) -> str:

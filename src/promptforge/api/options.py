@@ -4,12 +4,28 @@ import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from promptforge.contract.chat import Message
 from promptforge.contract.errors import did_you_mean, require_utf8, usage_error
 from promptforge.contract.events import Event
+from promptforge.contract.spec import (
+    ANY,
+    BATCH,
+    DRY_RUN,
+    EVAL,
+    JOBS,
+    RESUME,
+    RUN,
+    UPDATE,
+    option_of,
+    options_for,
+    value_type,
+)
+from promptforge.models.in_process import FUNCTION
 
 StrPath = str | PathLike[str]
 Content = str | bytes | PathLike[str]  # a string is the text itself, never a file's name
@@ -27,6 +43,9 @@ class Plugin:
     ask: bool | Sequence[str] = False  # the tools that need the operator's approval, or True for all
 
 
+# These classes are for type checkers alone. A test holds them equal to the declarations in `contract/spec.py`.
+
+
 class SharedOptions(TypedDict, total=False):
     model: Model | Mapping[str, Model] | None
     config: StrPath | None
@@ -37,34 +56,25 @@ class SharedOptions(TypedDict, total=False):
     yes: bool
 
 
-class CommonOptions(SharedOptions, total=False):
-    fail_if: str | None
-
-
-class CallbackOptions(SharedOptions, total=False):
-    """For any one run that the caller may watch and answer."""
-
-    on_event: Callable[[Event], object] | None
-    ask: Callable[[str], str | Awaitable[str]] | Literal["later"] | None
-    confirm: Callable[[str], bool | Awaitable[bool]] | None
-
-
-class LiveOptions(CommonOptions, CallbackOptions, total=False):
-    """For one run, new or resumed."""
-
-    output: StrPath | None
-    save: StrPath | None
-
-
-class StartOptions(CommonOptions, total=False):
-    """For new runs, one or many."""
-
+class _NewRunOptions(SharedOptions, total=False):
     input: Content | None
     files: Mapping[str, Content] | Iterable[StrPath] | None
     concurrency: int | None
 
 
-class Options(LiveOptions, StartOptions, total=False):
+class CallbackOptions(SharedOptions, total=False):
+    on_event: Callable[[Event], object] | None
+    ask: Callable[[str], str | Awaitable[str]] | Literal["later"] | None
+    confirm: Callable[[str], bool | Awaitable[bool]] | None
+
+
+class DryRunOptions(_NewRunOptions, CallbackOptions, total=False):
+    fail_if: str | None
+
+
+class Options(DryRunOptions, total=False):
+    output: StrPath | None
+    save: StrPath | None
     record: bool | StrPath
     expect_failure: bool
     replay: StrPath | None
@@ -72,85 +82,156 @@ class Options(LiveOptions, StartOptions, total=False):
     run_id: str | None
 
 
-class DryRunOptions(StartOptions, CallbackOptions, total=False):
-    """Those of a run, without the ones that name what is saved or reused."""
-
-
-class ResumeOptions(LiveOptions, total=False):
+class ResumeOptions(CallbackOptions, total=False):
+    output: StrPath | None
+    save: StrPath | None
+    fail_if: str | None
     answer: str | bool | None
 
 
-class BatchOptions(StartOptions, total=False):
+class _JobOptions(_NewRunOptions, total=False):
     args: Mapping[str, object] | None  # the same for all rows
     column: str | None
-    limit: int | None  # only the first rows run
-    keep_earlier: bool
+    limit: int | None
+    fresh: bool
     record: bool
     temporal: str | None
     task_queue: str
+
+
+class BatchOptions(_JobOptions, total=False):
+    fail_if: str | None
+    keep_earlier: bool
+    reuse: Literal["any"] | None
     on_row: Callable[[int, dict[str, Any]], object] | None  # is given the row's number and its line
 
 
-class EvalOptions(SharedOptions, total=False):
+class EvalOptions(_JobOptions, total=False):
     repeat: int
-    fresh: bool
-    limit: int | None
     out: StrPath | None
     html: StrPath | None
-    input: StrPath | None
-    files: Iterable[StrPath] | None
-    args: Mapping[str, object] | None
-    column: str | None
-    concurrency: int | None
-    record: bool
-    temporal: str | None
-    task_queue: str
 
 
-def check_options(options: Mapping[str, object], shape: Any) -> None:
-    """`shape` is the class that lists the call's keywords."""
-    for name in options.keys() - shape.__optional_keys__:
-        hint = did_you_mean(name, shape.__optional_keys__)
-        if name in Options.__optional_keys__:
-            hint = "`run` takes it, but this call does not"
-        elif shape in (Options, DryRunOptions):
-            hint = hint or "the file's own arguments go in a dict, second"
-        raise TypeError(f"unexpected keyword argument `{name}`" + (f": {hint}" if hint else ""))
-    for name, least in (("concurrency", 1), ("max_calls", 0), ("limit", 1)):
-        check_count(name, options.get(name), least)
-    bound = options.get("max_cost")
-    if bound is not None and (type(bound) is bool or not isinstance(bound, int | float) or not 0 <= bound < math.inf):
-        raise usage_error(f"`max_cost` takes a number of dollars, 0 or more, not {bound!r}")
+_CALLBACKS = {"plugins", "on_event", "ask", "confirm"}
+# The keywords that are no field of a spec. Most are functions, which no record can hold.
+_OTHER_KEYWORDS = {
+    RUN: _CALLBACKS | {"replay"},
+    DRY_RUN: _CALLBACKS,
+    RESUME: _CALLBACKS | {"answer"},
+    UPDATE: _CALLBACKS,
+    BATCH: {"plugins", "on_row"},
+    EVAL: {"plugins"},
+}
+
+
+@cache
+def keywords_of(command: frozenset[str]) -> set[str]:
+    return {option.keyword for option in options_for(command).values()} | _OTHER_KEYWORDS[command]
+
+
+def field_values(command: frozenset[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Checks a call's keywords, and gives the values of the declared ones by their fields."""
+    for keyword in options.keys() - keywords_of(command):
+        raise _unexpected(keyword, command)
     if (ask := options.get("ask")) and ask != "later" and not callable(ask):
         raise TypeError(f'`ask` takes a function or "later", not {ask!r}')
     if not isinstance(answer := options.get("answer"), str | bool | None):
         raise TypeError(f"`answer` takes a string or a bool, not {type(answer).__name__}")
+    given = {
+        field: _converted(field, options[option.keyword])
+        for field, option in options_for(command).items()
+        if options.get(option.keyword) is not None
+    }
+    _check_together(command, given, options.get("replay"))
+    return given
+
+
+def _unexpected(keyword: str, command: frozenset[str]) -> TypeError:
+    hint = did_you_mean(keyword, keywords_of(command))
+    if keyword in keywords_of(RUN):
+        hint = "`run` takes it, but this call does not"
+    elif command in (RUN, DRY_RUN):
+        hint = hint or "the file's own arguments go in a dict, second"
+    return TypeError(f"unexpected keyword argument `{keyword}`" + (f": {hint}" if hint else ""))
+
+
+def _converted(field: str, value: Any) -> object:
+    option, kind = option_of(field), value_type(field)
+    if field == "arguments":
+        _check_type("the arguments must be a string or a mapping", value, str | Mapping)
+    elif field == "input":
+        _check_type("the input must be text, bytes or a Path", value, str | bytes | PathLike)
+    elif field == "files":
+        paths = [value] if isinstance(value, str | PathLike) else value
+        return value if isinstance(value, Mapping) else tuple(map(Path, paths))
+    elif field == "models":
+        return _model_choices(value)
+    elif field == "recording" and isinstance(value, bool):  # the keyword is also that of `is_recorded`
+        return None
+    elif kind is bool:
+        return bool(value)
+    elif kind is Path:
+        return Path(value) if value else None
+    elif kind is int:
+        check_count(option.keyword, value, option.least)
+    elif kind is float:
+        if type(value) is bool or not isinstance(value, int | float) or not 0 <= value < math.inf:
+            raise usage_error(f"`{option.keyword}` takes a number of dollars, 0 or more, not {value!r}")
+    elif not isinstance(value, str):
+        raise usage_error(f"`{option.keyword}` takes a string, not {value!r}")
+    return value
+
+
+def _check_type(rule: str, value: object, kinds: Any) -> None:
+    if not isinstance(value, kinds):
+        raise TypeError(f"{rule}, not {type(value).__name__}")
+
+
+def _check_together(command: frozenset[str], given: Mapping[str, Any], replay: object) -> None:
+    if (run_id := given.get("key")) is not None:
+        if not run_id.strip():
+            raise usage_error(f"`run_id` takes a string that is not empty, not {run_id!r}")
+        if given.get("is_recorded") is False:
+            raise usage_error("`run_id` names a run's record, so it cannot go with `record=False`")
+        require_utf8(run_id, "`run_id`")
+    for field in ("recording", "reuse"):
+        if replay and given.get(field):
+            raise usage_error(f"`replay` and `{option_of(field).keyword}` cannot be used together")
+    if command == BATCH and given.get("reuse", ANY) != ANY:
+        raise usage_error(f'a batch takes only `reuse="{ANY}"`, not {given["reuse"]!r}')
+    if command <= JOBS:
+        _check_type("the arguments for all rows must be a mapping", given.get("arguments", {}), Mapping)
+
+
+def models_by_role(given: Model | Mapping[str, Model] | None) -> dict[str | None, Model]:
+    """The role is None for a model that serves them all."""
+    if not given:
+        return {}
+    models: dict[str | None, Model] = dict(given.items()) if isinstance(given, Mapping) else {None: given}
+    for model in models.values():
+        if not isinstance(model, str) and not callable(model):
+            raise TypeError(f"a model is a name or a function, not {type(model).__name__}")
+    return models
+
+
+def _model_choices(given: Model | Mapping[str, Model]) -> tuple[str, ...]:
+    choices = []
+    for role, model in models_by_role(given).items():
+        name = model if isinstance(model, str) else f"{FUNCTION}:{function_name(model, role)}"
+        choices.append(name if role is None else f"{role}={name}")
+    return tuple(choices)
+
+
+def function_name(function: object, role: str | None) -> str:
+    """The role tells two lambdas apart."""
+    name = str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+    return f"{name}.{role}" if role else name
 
 
 def check_count(name: str, value: object, least: int) -> None:
     """None passes, since it means that the option was not given."""
     if value is not None and (isinstance(value, bool) or not isinstance(value, int) or not least <= value < 2**63):
         raise usage_error(f"`{name}` takes a whole number, {least} or more, not {value!r}")
-
-
-def check_arguments(args: Arguments) -> None:
-    if not isinstance(args, str | Mapping | None):
-        raise TypeError(f"the arguments must be a string or a mapping, not {type(args).__name__}")
-
-
-def check_record_options(options: Options) -> None:
-    """Those about a new run's record and recording, some of which rule each other out."""
-    run_id, record = options.get("run_id"), options.get("record", True)
-    if run_id is not None:
-        if not isinstance(run_id, str) or not run_id.strip():
-            raise usage_error(f"`run_id` takes a string that is not empty, not {run_id!r}")
-        if not record:
-            raise usage_error("`run_id` names a run's record, so it cannot go with `record=False`")
-        require_utf8(run_id, "`run_id`")
-    if options.get("replay") and isinstance(record, str | PathLike):
-        raise usage_error("`replay` and `record` cannot be used together")
-    if options.get("replay") and options.get("reuse"):
-        raise usage_error("`replay` and `reuse` cannot be used together")
 
 
 def check_pruning(older_than: object, keep: object) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -10,12 +10,12 @@ from promptforge.base.text import printable
 from promptforge.base.words import counted
 from promptforge.cli import options
 from promptforge.cli.findings import print_findings
-from promptforge.cli.job_options import job_options
 from promptforge.cli.progress import describe_collecting
 from promptforge.cli.projects import config_for
 from promptforge.cli.running import VERDICT_STATUS, run_until_signal
 from promptforge.cli.show import print_error, print_note
 from promptforge.cli.tally import Tally
+from promptforge.contract.spec import ANY, BATCH
 from promptforge.formats import load_program
 from promptforge.jobs.batch import Batch, BatchSpec
 from promptforge.jobs.options import JobOptions
@@ -28,28 +28,21 @@ _SHOWN_ROWS = 20
 @click.command("batch")
 @click.argument("file", type=options.PATH)
 @click.argument("data", type=options.PATH)
-@click.option("--out", required=True, type=options.PATH, metavar="FILE", help="The results: .jsonl, .csv or .xlsx.")
-@job_options
-@options.config
-@click.option("--keep-earlier", is_flag=True, help="Keep the successes from before FILE or these options changed.")
-@options.fail_if
+@options.declared(
+    BATCH,
+    out={"required": True},
+    concurrency={"help": "How many rows, and model calls, at once."},
+    reuse={"type": click.Choice([ANY]), "metavar": ANY, "help": "Take any recorded reply to an identical request."},
+)
 @click.option("--dry-run", is_flag=True, help="Estimate the cost of the rows that are left, and run none.")
-def command(
-    file: Path,
-    data: Path,
-    out: Path,
-    job: JobOptions,
-    config_path: Path | None,
-    keep_earlier: bool,
-    fail_if: str | None,
-    dry_run: bool,
-) -> None:
+def command(file: Path, data: Path, dry_run: bool, **given: Any) -> None:
     """Run FILE once for each row of DATA: a .csv, .tsv, .xlsx or .jsonl file, or a folder of files.
 
     Run the same command again to do the rows that have no success yet. The status is 1 if any row failed,
     and otherwise 3 if --fail-if holds for any.
     """
-    config = config_for(config_path, file.parent)
+    job, out, fail_if, keep_earlier = JobOptions.of(given), given["out"], given["fail_if"], given["keeps_earlier"]
+    config = config_for(given["config"], file.parent)
     program = load_program(file, config.limits)
     if fail_if is not None:
         check_fail_if(fail_if, program)

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from promptforge.base.version import VERSION
 from promptforge.cli import run
+from promptforge.cli.options import STANDARD_INPUT, named_arguments
 from promptforge.cli.progress import Progress
 from promptforge.cli.projects import config_for
-from promptforge.cli.run import RunOptions
 from promptforge.cli.running import CTRL_C, Terminal, operator_for, report, report_verdict, stdin_is_terminal
 from promptforge.cli.show import exit_status, print_error, print_json
 from promptforge.cli.vibe.catalog import VIBE_GROUPS, Catalog, Entry
@@ -38,7 +38,7 @@ _TAKES_VALUE = {spelling: not option.is_flag for option in _OPTIONS for spelling
     context_settings={"allow_interspersed_args": False},
 )
 @click.version_option(VERSION, prog_name="promptforge")
-def command(words: tuple[str, ...], **parsed: Any) -> None:
+def command(words: tuple[str, ...], **given: Any) -> None:
     """Run an action by name. WORDS are its own options and query.
 
     The options below may also follow ACTION, unless it has one of the same name.
@@ -46,7 +46,7 @@ def command(words: tuple[str, ...], **parsed: Any) -> None:
     output = Output()
     if output.mode != "cli":
         click.get_current_context().color = False
-    invocation = _Invocation(RunOptions(**parsed), output)
+    invocation = _Invocation(given, output)
     try:
         invocation.dispatch(list(words))
     except PromptError as error:
@@ -62,13 +62,13 @@ class _Invocation:
 
     _catalog: Catalog
 
-    def __init__(self, given: RunOptions, output: Output) -> None:
+    def __init__(self, given: dict[str, Any], output: Output) -> None:
         self._given, self._output = given, output
 
     def dispatch(self, words: list[str]) -> None:
         if words[:1] == ["help"]:
-            words, self._given = words[1:], replace(self._given, wants_help=True)
-        limits = load_config(self._given.config_path).limits
+            words, self._given["wants_help"] = words[1:], True
+        limits = load_config(self._given["config"]).limits
         catalog = self._catalog = Catalog(limits)
         group = catalog.groups.get(words[0]) if words and words[0] not in catalog.actions else None
         if not words or words[0] in ("status", "clean") or (group and words[1:] in ([], ["-h"], ["--help"])):
@@ -83,14 +83,14 @@ class _Invocation:
         program = entries[name].load(limits)
         ours, words = _split_words(words, program)
         self._add_options(ours)
-        if self._given.wants_help:
+        if self._given["wants_help"]:
             self._show_help(entries[name], program)
         else:
             self._run(program, words)
 
     def fail(self, outcome: Outcome) -> NoReturn:
         assert outcome.error
-        if self._given.as_json:
+        if self._given["as_json"]:
             print_json(outcome.to_json())
         elif self._output.is_log:
             self._output.error(outcome.error)
@@ -101,7 +101,7 @@ class _Invocation:
     def _show(self, words: list[str]) -> None:
         from promptforge.cli.vibe import listing
 
-        catalog, output, wants_help = self._catalog, self._output, self._given.wants_help
+        catalog, output, wants_help = self._catalog, self._output, self._given["wants_help"]
         if words and words[0] not in ("status", "clean"):
             listing.list_group(catalog.groups[words[0]], catalog, output)
         elif not words or wants_help or words[1:] in (["-h"], ["--help"]):
@@ -125,23 +125,25 @@ class _Invocation:
     def _add_options(self, words: list[str]) -> None:
         """A repeatable option adds to its earlier values, and any other replaces them."""
         context = command.make_context("do", words)
-        changes = {}
         for name, value in context.params.items():
-            if name != "words" and context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE:
-                changes[name] = getattr(self._given, name) + value if isinstance(value, tuple) else value
-        self._given = replace(self._given, **changes)
+            if name == "words" or context.get_parameter_source(name) != click.core.ParameterSource.COMMANDLINE:
+                continue
+            if name == "arguments":
+                pairs = [*self._given[name].items(), *value.items()]
+                value = named_arguments([f"{argument}={text}" for argument, text in pairs])
+            self._given[name] = self._given[name] + value if isinstance(value, tuple) else value
 
     def _run(self, program: Program, words: list[str]) -> None:
         given, output = self._given, self._output
-        may_ask = not given.no_input and output.mode == "cli"
-        config = Config() if given.replay else config_for(given.config_path, Path(program.path).parent, may_ask)
+        may_ask = not given["no_input"] and output.mode == "cli"
+        config = Config() if given["replay"] else config_for(given["config"], Path(program.path).parent, may_ask)
         progress = Progress(program)
         progress.is_live = progress.is_live and output.mode == "cli"
         spec = self._with_vibe_settings(run.spec_for(program, words, given, config.limits))
-        terminal = Terminal(progress, self._operator(progress), given.assume_yes, self._display())
+        terminal = Terminal(progress, self._operator(progress), given["assume_yes"], self._display())
         outcome = run.execute(spec, config, terminal, given)
-        if given.as_json or (outcome.error and not output.is_log):
-            report(outcome, progress, given.as_json)
+        if given["as_json"] or (outcome.error and not output.is_log):
+            report(outcome, progress, given["as_json"])
         if outcome.error:
             self.fail(outcome)
         output.result(outcome.result or "")
@@ -165,12 +167,12 @@ class _Invocation:
         )
 
     def _operator(self, progress: Progress) -> Operator | None:
-        given = self._given
+        no_input, stdin_is_input = self._given["no_input"], self._given["input"] == STANDARD_INPUT
         if self._output.mode == "json":
-            return None if given.no_input or given.stdin_is_input else EditorOperator(self._output)
+            return None if no_input or stdin_is_input else EditorOperator(self._output)
         # Text piped into an action is never taken for its query, nor for a yes.
-        can_answer = progress.program.takes_piped_answers or given.stdin_is_input or stdin_is_terminal()
-        return operator_for(progress, given.no_input or not can_answer, given.stdin_is_input)
+        can_answer = progress.program.takes_piped_answers or stdin_is_input or stdin_is_terminal()
+        return operator_for(progress, no_input or not can_answer, stdin_is_input)
 
     def _display(self) -> Emit | None:
         if self._output.mode == "test":

@@ -2,52 +2,39 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from promptforge.cli import options
 from promptforge.cli.eval_report import EvalProgress, print_report
 from promptforge.cli.findings import print_findings
-from promptforge.cli.job_options import job_options
 from promptforge.cli.progress import describe_collecting
 from promptforge.cli.projects import config_for
 from promptforge.cli.running import VERDICT_STATUS, run_until_signal
 from promptforge.cli.show import print_json, print_note
+from promptforge.contract.spec import EVAL
 from promptforge.jobs.evals.evaluation import EvalSpec, Evaluation
 from promptforge.jobs.options import JobOptions
 from promptforge.runtime.in_flight import Interruption
+from promptforge.runtime.options import job_spec
 from promptforge.view.eval_outputs import EvalOutputs
 
 
 @click.command("eval")
 @click.argument("file", type=options.PATH)
 @options.as_json
-@click.option(
-    "--out", type=options.PATH, metavar="TABLE", help="Write each result and its scores: .csv, .xlsx or .jsonl."
-)
-@click.option("--html", type=options.PATH, metavar="FILE", help="Write one page with the scores and the rows.")
-@click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Run each row N times.")
-@click.option("--fresh", is_flag=True, help="Pay for new replies, and reuse none.")
-@job_options
-@options.config
-def command(
-    file: Path,
-    as_json: bool,
-    out: Path | None,
-    html: Path | None,
-    repeat: int,
-    fresh: bool,
-    job: JobOptions,
-    config_path: Path | None,
-) -> None:
+@options.declared(EVAL, concurrency={"help": "How many rows, and model calls, at once."})
+def command(file: Path, as_json: bool, **given: Any) -> None:
     """Score the prompts and models that the eval FILE names over its data, and compare them.
 
     It pays only for what has changed since the last time. -m takes the place of the file's `models`. The status is 1 if
     a score could not be worked out, and otherwise 3 if a variant falls short of `require`.
     """
-    config = config_for(config_path, file.parent)
-    evaluation = Evaluation(EvalSpec(file, job, repeat, fresh), config, print_note)
-    outputs = EvalOutputs(evaluation, out, html)
+    job = job_spec(given)
+    config = config_for(given["config"], file.parent)
+    evaluation = Evaluation(EvalSpec(file, JobOptions.of(given), job.repeat, job.is_fresh), config, print_note)
+    outputs = EvalOutputs(evaluation, job.out, job.html)
     for program in evaluation.plan.programs:
         print_findings(program, config)
     interruption = Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))

@@ -24,7 +24,7 @@ _IN_PLACE_OF_AN_ADDRESS = {"local": "embedded", "echo": "built in"}
 
 @click.command("models")
 @click.argument("file", required=False, type=options.PATH)
-@options.model
+@options.option("models")
 @options.config
 @click.option(
     "--test",

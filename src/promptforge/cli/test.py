@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
@@ -15,8 +16,9 @@ from promptforge.cli.projects import config_for
 from promptforge.cli.running import Terminal, operator_for, print_stop, with_runtime
 from promptforge.config.reader import config_for_reading
 from promptforge.contract.errors import PromptError
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import UPDATE, RunSpec
 from promptforge.recordings.search import find_recordings
+from promptforge.runtime.options import run_fields
 from promptforge.runtime.recording import spec_to_record_again
 from promptforge.runtime.runtime import Runtime
 
@@ -24,20 +26,9 @@ from promptforge.runtime.runtime import Runtime
 @click.command("test")
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[PATH]...")
 @click.option("--update", is_flag=True, help="Run the files for real, and write their recordings again.")
-@options.model
-@options.config
-@options.max_calls
-@options.yes
+@options.declared(UPDATE)
 @options.no_input
-def command(
-    paths: tuple[Path, ...],
-    update: bool,
-    models: tuple[str, ...],
-    config_path: Path | None,
-    max_calls: int | None,
-    assume_yes: bool,
-    no_input: bool,
-) -> None:
+def command(paths: tuple[Path, ...], update: bool, config: Path | None, no_input: bool, **given: Any) -> None:
     """Replay recordings against the current files, with no model, tool or command.
 
     A PATH is a recording, a prompt or pipeline with recordings in or under its folder, or a folder to search.
@@ -45,8 +36,8 @@ def command(
     """
     recordings = find_recordings(paths or [Path()])
     if update:
-        with_options = partial(msgspec.structs.replace, models=models, max_calls=max_calls, assume_yes=assume_yes)
-        passed = [_passed(path, _update(path, config_path, with_options, no_input)) for path in recordings]
+        with_options = partial(msgspec.structs.replace, **run_fields(given))
+        passed = [_passed(path, _update(path, config, with_options, no_input)) for path in recordings]
     else:
         passed = with_runtime(partial(_replay_all, recordings))
     for path, is_good in zip(recordings, passed, strict=True):

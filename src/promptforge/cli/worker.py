@@ -13,11 +13,13 @@ from promptforge.jobs.temporal import require_temporal
 
 @click.command("worker")
 @click.option("--temporal", required=True, metavar="HOST:PORT", help="The Temporal server.")
-@options.task_queue
+@options.option("task_queue", default="promptforge", show_default=True)
 @options.config
 @click.option("--concurrency", type=click.IntRange(1), metavar="N", help="How many rows, and model calls, at once.")
-@options.no_record
-def command(temporal: str, task_queue: str, config_path: Path | None, concurrency: int | None, no_record: bool) -> None:
+@options.option("is_recorded")
+def command(
+    temporal: str, task_queue: str, config_path: Path | None, concurrency: int | None, is_recorded: bool
+) -> None:
     """Run the rows that `batch --temporal` submits, with this machine's configuration and keys.
 
     Its project is that of the current folder, whatever a row says.
@@ -32,4 +34,4 @@ def command(temporal: str, task_queue: str, config_path: Path | None, concurrenc
     # Temporal hands over rows until this many are under way, however large they are, so it is not the ceiling of `run`.
     widest_model = max((model.concurrency or 0 for model in config.models.values()), default=0)
     concurrency = concurrency or config.concurrency or max(config.limits.concurrency, widest_model)
-    run_until_signal(work(temporal, task_queue, config, concurrency, not no_record, {EVAL: WorkerTrials}, print_note))
+    run_until_signal(work(temporal, task_queue, config, concurrency, is_recorded, {EVAL: WorkerTrials}, print_note))

@@ -138,7 +138,8 @@ class Plan:
 
     def _judge(self, name: str, path: str) -> Judge:
         """Its model does not follow `models`, since every variant must face the same judge."""
-        return Judge(name, path, self._shared_spec(path, replace(self._job, input_path=None, files=())))
+        without_files = replace(self._job, given={**self._job.given, "input": None, "files": None})
+        return Judge(name, path, self._shared_spec(path, without_files))
 
     def _check_requirements(self) -> None:
         scores = self.file.shape.scores
