@@ -141,6 +141,9 @@ def test_a_fence_in_a_comment_stays_prose(above):
         ("    ```lua\n    x\n    ```", 9, "almost"),
         ("~~~lua\nx\n~~~", 9, "almost"),
         ("```lua  shared\nx\n```", 9, "almost"),
+        *((f"```{info}\nx\n```", 9, "almost") for info in ("lua init", "lua shared x", "lua,run", "lua{1}", "{.lua}")),
+        ("</notes>\n```lua init\nx\n```", 10, "inside an HTML block"),
+        ("```json\n{}\n\n```lua init\nx\n```", 12, "opened at line 9"),
         ("</notes>\n## Lost", 10, "starts no section"),
         ("<notes>\ntext\n```lua\nx\n```", 11, "inside an HTML block"),
         ("<!-- never closed\n\n## Lost", 11, "starts no section"),
@@ -156,7 +159,14 @@ def test_near_misses_are_located_warnings(content, line, fragment):
 
 
 @pytest.mark.parametrize(
-    "content", ["````markdown\n```lua\nx\n```\n````", "<!--\n## Old\n-->", "Title\n-----", "> ```lua\n> x\n> ```"]
+    "content",
+    [
+        "````markdown\n```lua\nx\n```\n````",
+        "<!--\n## Old\n-->",
+        "Title\n-----",
+        "> ```lua\n> x\n> ```",
+        "```luau\nx\n```",
+    ],
 )
 def test_deliberate_forms_are_no_near_misses(content):
     assert parse_prompt(with_header(f"# T\n## Main\n{content}\n")).near_misses == []

@@ -19,9 +19,9 @@ _FENCE_UNDER_TAG = re.compile(rb"(>[ \t]*+\n)```lua(?=(?: shared)?$)", re.MULTIL
 _FENCE_BELOW_BLANK = rb"\1\n```lu"
 
 _OPENING = re.compile(rb"^```lua( shared)?$", re.MULTILINE)
-_ALMOST_OPENING = re.compile(
-    rb"(?:`{3,}+|~{3,}+)[ \t]*+lua(?:[ \t_-]*+shar\w*+|[ \t]++prompt)?[ \t]*+$", re.MULTILINE | re.IGNORECASE
-)
+_LUA_FENCE = rb"(?:`{3,}+|~{3,}+)[ \t{.]*+lua(?:shared)?(?![a-z])"  # with anything after it, but not `luau`
+_ALMOST_OPENING = re.compile(_LUA_FENCE, re.IGNORECASE)
+_LINE_WITH_LUA_FENCE = re.compile(rb"^ {0,3}" + _LUA_FENCE, re.MULTILINE | re.IGNORECASE)
 _HEADING_LINE = re.compile(rb"^ {0,3}#{1,6}[ \t]+\S", re.MULTILINE)
 
 
@@ -123,7 +123,7 @@ class Outline:
 
     def _check_swallowed_fence(self, start: int, end: int) -> None:
         """Warns of a `lua` fence inside another code block, which is usually one left unclosed."""
-        if opening := _OPENING.search(self.text.data, start, end):
+        if opening := _LINE_WITH_LUA_FENCE.search(self.text.data, start, end):
             message = f"this `lua` fence is inside the code block opened at line {self.text.line(start)}, so never runs"
             self._warn(
                 "not-a-lua-block",
@@ -146,7 +146,7 @@ class Outline:
             self._warn(
                 "hidden-heading", heading.start(), "this heading is inside an HTML block, so it starts no section", hint
             )
-        if opening := _OPENING.search(data, start, end):
+        if opening := _LINE_WITH_LUA_FENCE.search(data, start, end):
             self._warn(
                 "not-a-lua-block", opening.start(), "this `lua` fence is inside an HTML block, so it never runs", hint
             )
