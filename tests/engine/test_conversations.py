@@ -191,3 +191,14 @@ def test_a_star_needs_a_declared_plugin_and_takes_no_description():
     assert "not declared" in with_plugins("tools.add('a/three/*')", None).error.message
     assert "no description" in with_plugins("tools.add('a/one/*', 'd')", None).error.message
     assert "not bound" in with_plugins("tools.call('get_page')", None).error.message
+
+
+@pytest.mark.parametrize(("context", "shown"), [(None, "100"), (5000, "5000")])
+def test_a_listed_window_is_shown_but_refuses_nothing(context, shown):
+    lua = "models.loop(messages.new():user(('x'):rep(9000))) return w.context"
+    assert result_of(asking(lua), context=context, listed_context=100) == shown
+
+
+def test_a_refusal_by_the_provider_is_summarised_whatever_window_is_listed():
+    run = drive(AGENTS, long_agent(0, 1500), listed_context=100_000)
+    assert run.error is None and any("tools" not in effect.request for effect in run.effects)

@@ -26,11 +26,11 @@ class Driven:
         return [event.text for event in self.events if event.kind == kind]
 
 
-def drive(source, answer=echo, order=None, seed="00", context=None, children=None, **setup_fields):
+def drive(source, answer=echo, order=None, seed="00", context=None, listed_context=None, children=None, **setup_fields):
     """`order` is a `random.Random` that picks which pending effect is answered next; else the oldest is."""
     program = parse_program(source, "t.md", Limits(), children)
     setup = Setup("t.md", source, seed, 0, "run", **setup_fields)
-    setup.roles = dict.fromkeys(program.roles, BoundModel("m", context))
+    setup.roles = dict.fromkeys(program.roles, BoundModel("m", context, listed_context=listed_context))
     setup.plugins = setup.plugins or [ActivePlugin(plugin.id) for plugin in program.plugins]
     driven, pending = Driven(), []
     core = program.new_core(setup, driven.events.append)

@@ -22,6 +22,11 @@ class BoundModel:
     thinking: Thinking = "switchable"
     listed_context: int | None = None  # what a price list says. It may be out of date, so it refuses no request
 
+    @property
+    def reported_context(self) -> int | None:
+        """The window to show to an author."""
+        return self.context or self.listed_context
+
 
 @dataclass(frozen=True, slots=True)
 class Tool:

@@ -78,7 +78,7 @@ def model_fields(entry: Entry, handle: str) -> bytes:
         "description": model.description if role.description is None else role.description,
         "capabilities": role.keywords,
         "model_id": model.model_id,
-        "context": model.context,
+        "context": model.reported_context,
         "thinking": _thinking_switch(entry, label),
         "temperature": temperature,
         "max_tokens": max_tokens,
