@@ -7,6 +7,7 @@ from support.random_programs import random_program
 
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import BoundModel, Setup
+from promptforge.engine import admission
 from promptforge.formats import parse_program
 
 ROLE = "models: {w: {}}"
@@ -112,3 +113,59 @@ def test_a_fanout_takes_number_keys_in_ascending_order(tmp_path):
     lua = "return table.concat(fanout('### Show', {[-1] = 'a', [2] = 'b', [2.5] = 'c', [3] = 'd'}))"
     (tmp_path / "p.md").write_text(prompt(lua, section("### Show", "return item.value")))
     assert run_json(tmp_path / "p.md")["result"] == "abcd"
+
+
+TEN = "{" + "1," * 10 + "}"
+SPAWN_TEN = """local set = {} for n = 1, 10 do set[n] = tasks.spawn(OTHER) end
+local _, _, failure = tasks.join_any(set) error(failure)"""
+
+
+def calling_each_other(lua):
+    to_a, to_b = lua.replace("OTHER", "'## A'"), lua.replace("OTHER", "'## B'")
+    return prompt(to_a, section("## A", to_b), section("## B", to_a), front=ROLE)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        calling_each_other(f"return #fanout(OTHER, {TEN})"),
+        calling_each_other(f"models.infer(w, 'q') return #fanout(OTHER, {TEN})"),
+        calling_each_other(SPAWN_TEN),
+        prompt(
+            f"return #fanout('### A', {TEN})",
+            section("### A", "return prompts.run('./t.md')"),
+            front="plugins: [promptforge/prompts]",
+        ),
+    ],
+    ids=["fanout", "after a model call", "tasks", "child prompts"],
+)
+def test_runaway_recursion_reaches_its_limit_with_few_sections_started(source):
+    driven = drive(source, children={})
+    assert "recursion exceeded cap of 8" in driven.error.message
+    assert 256 < len(driven.texts("enter")) < 6000
+
+
+def nested_fanout(width):
+    return prompt(
+        f"return table.concat(fanout('### Outer', {{{'1,' * width}}}))",
+        section("### Outer", "log('outer') return table.concat(fanout('#### Inner', {1, 2, 3}))"),
+        section("#### Inner", "log('inner') models.infer(w, 'q') return item"),
+        front=ROLE,
+    )
+
+
+@pytest.mark.parametrize(("width", "edition"), [(256, 3), (700, 2)])
+def test_tasks_start_in_spawn_order_unless_many_wait(width, edition):
+    logs = drive(nested_fanout(width), edition=edition, limits=Limits(concurrency=8)).texts("log")
+    assert logs == ["outer"] * width + ["inner"] * width * 3
+
+
+def test_a_wide_nested_fanout_still_fills_every_slot():
+    assert most_in_flight(nested_fanout(700), concurrency=512) == 512
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_going_deep_changes_no_result(seed, monkeypatch):
+    monkeypatch.setattr(admission, "_MANY_WAITING", 0)
+    program = random_program(seed, has_children=True)
+    assert drive(program.source, children=program.children, order=random.Random(seed)).result == program.result

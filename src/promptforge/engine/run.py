@@ -34,7 +34,6 @@ class Run:
         self.catalog, self.slots = bound.catalog, bound.slots
         self.blocks_by_line, self.scanned_prose = bound.blocks_by_line, bound.scanned_prose
 
-        self.tasks: dict[str, Task] = {}
         self.store = Store(store, self.limits)
         self.claims = Claims()
         self.always_offered: dict[str, str | None] = {}  # alias -> description override
@@ -93,7 +92,7 @@ class Run:
     def spawn(self, owner: Chain, target: Section, input: str | None, origin: Literal["author", "model"]) -> Task:
         arguments = owner.arguments if input is None else derive_arguments(self.prompt.front, input, self.setup.edition)
         task = Task(owner.next_child_id(), target, owner, arguments, owner.var, owner.limit, origin, run=self)
-        self.tasks[task.id] = owner.live_tasks[task.id] = owner.unjoined_tasks[task.id] = task
+        owner.tasks[task.id] = owner.live_tasks[task.id] = owner.unjoined_tasks[task.id] = task
         self.claims.spawn(task)
         self.scheduler.admission.enqueue(task)
         return task
@@ -118,6 +117,7 @@ class Run:
                 message = f"task `{task.id}` failed, and nothing waited on it: {task.fault.message}"
                 file, line = self.place_of(task.fault)
                 self.emit(Warned(text=message, line=line, file=file))
+        chain.tasks.clear()
 
     def notify(self, task: Task, ending: str) -> None:
         if task.origin == "model" and task.owner:

@@ -17,8 +17,8 @@ _STORE_TURNS_BETWEEN_ANSWERS = 256
 
 
 class Scheduler:
-    def __init__(self, root: Task) -> None:
-        self.admission = Admission()
+    def __init__(self, root: Task, edition: int) -> None:
+        self.admission = Admission(edition)
         self._root = root
         self._ready: deque[tuple[Task, Any]] = deque([(root, None)])
         self._parked_on_store: deque[Task] = deque()

@@ -20,7 +20,7 @@ class Shared:
         self.library, self.limits, self.emit, self.walk = library, setup.limits, emit, walk
         self.prompts = {name: BoundPrompt(library, file, setup) for name, file in library.files.items() if file.prompt}
         self.var_allowance = Allowance(setup.shows_all_var)
-        self.scheduler = Scheduler(root)
+        self.scheduler = Scheduler(root, setup.edition)
         self.vms = VmPool()
         self.images = Images(setup.seed)
         # By id, with their section and its file: the arms that ran out of rounds, until Lua reads that they did.

@@ -53,6 +53,7 @@ class Task(Struct, eq=False):
     fiber: Parking[str] | None = None  # None until it is admitted, and after its end
     chain: Chain | None = None
     holds_slot: bool = False
+    children_priority: int = 0  # see admission.py
     on_end: Callable[[Task], None] | None = None  # set while its owner waits on it
 
     result: str | None = None
@@ -94,6 +95,7 @@ class Chain(Struct, eq=False):
 
     slots_in_use: int = 0
     held_back: list[Any] = []  # see Admission
+    tasks: dict[str, Task] = {}  # all that it owns, kept until it ends
     live_tasks: dict[str, Task] = {}
     unjoined_tasks: dict[str, Task] = {}
     notices: list[tuple[Task, str]] = []

@@ -102,8 +102,8 @@ def _model_task(entry: Entry, text: Any) -> Task:
         raise Fault("`id` must be a task id string, exactly as `task` returned it")
     if (task_id := canonical_id(text)) is None:
         raise Fault(f"`{text}` is not a task id; use the id `task` returned")
-    task = entry.run.tasks.get(task_id)
-    if not task or task.owner is not entry.chain or task.origin != "model":
+    task = entry.chain.tasks.get(task_id)
+    if not task or task.origin != "model":
         raise Fault(f"no model task with id {task_id}")
     return task
 

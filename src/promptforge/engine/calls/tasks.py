@@ -36,9 +36,11 @@ def _checked_id(text: str) -> str:
 
 def _owned(entry: Entry, text: str, or_self: bool = False) -> Task:
     task_id = _checked_id(text)
-    task = entry.run.tasks.get(task_id)
-    if task and (task.owner is entry.chain or (or_self and task is entry.chain.task)):
+    if task := entry.chain.tasks.get(task_id):
         return task
+    enclosing = entry.chain.task
+    if or_self and enclosing.id == task_id and enclosing.owner and enclosing.run is entry.run:
+        return enclosing
     raise Fault(f"task `{task_id}` is not a task this chain owns", "task_not_owned", {"task": task_id})
 
 
@@ -204,7 +206,7 @@ def _gather(entry: Entry, arms: list[Task]) -> Parking[None]:
 
 
 def arm_result(entry: Entry, child_number: int, reads_outcome: bool) -> tuple[str, bool]:
-    arm = entry.run.tasks[f"{entry.chain.id}.{child_number}"]
+    arm = entry.chain.tasks[f"{entry.chain.id}.{child_number}"]
     if reads_outcome:
         entry.run.shared.unnoticed_arms.pop(arm.id, None)
     if arm.result is not None:
