@@ -7,8 +7,8 @@ from pathlib import Path
 
 from support.prompts import PROGRAM, prompt
 
+from promptforge.models.binding import TINY
 from promptforge.models.embedded.weights import download
-from promptforge.models.local_names import TINY
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

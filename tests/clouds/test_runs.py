@@ -15,7 +15,7 @@ from promptforge.config.reader import load_config
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
-from promptforge.models.clouds import vendors
+from promptforge.models.clouds import credentials
 from promptforge.models.clouds.frames import Frames
 from promptforge.runtime.runtime import Runtime
 
@@ -55,7 +55,7 @@ def test_calls_that_start_together_share_one_sign_in(cloud, run, model):
 
 
 def test_credentials_that_are_about_to_end_are_renewed_during_a_run(cloud, run, model, monkeypatch):
-    monkeypatch.setattr(vendors, "_AWS_RECHECK_SECONDS", 0)
+    monkeypatch.setattr(credentials, "_AWS_RECHECK_SECONDS", 0)
     cloud.lifetimes = [60, 60] if model == CLAUDE else [60]  # botocore renews the first at once
     assert run(model, THREE_IN_TURN).result == "héllo" * 3
     first, second, third = (sent.token for sent in cloud.calls)

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from models.backend import free_port
 
+from promptforge.models.binding import TINY
 from promptforge.models.embedded import weights
-from promptforge.models.local_names import TINY
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,7 @@ from models.backend import asking, on_stage, refusal, says, sse
 
 from promptforge.config.settings import ModelSpec
 from promptforge.contract.effects import EffectError
-from promptforge.models.caching.layout import places_in, with_marks
-from promptforge.models.caching.styles import style_of
+from promptforge.models.caching.layout import prefixes_in, style_of, with_marks
 from promptforge.models.wire.dialect import Dialect
 
 POLICY = "".join(f"Rule {n}: be kind to the customer, and brief.\n" for n in range(200))
@@ -219,7 +218,7 @@ def test_marks_anywhere_keep_the_text_whole_and_make_no_blank_block(model, seed)
     request["messages"] += round_of_a_loop(3, text())["messages"]
     dialect = Dialect(ModelSpec(name="m", **model))
     body, style = dialect.body(request), style_of(dialect.spec, dialect.provider.wire)
-    untouched, places = copy.deepcopy(body), places_in(body, style)
+    untouched, places = copy.deepcopy(body), prefixes_in(body, style)
     marks = chooser.sample(places, 4)
     marked = with_marks(body, style, chooser.sample(places, 20), marks)
     assert body == untouched
@@ -230,4 +229,4 @@ def test_marks_anywhere_keep_the_text_whole_and_make_no_blank_block(model, seed)
 
 def test_a_huge_request_has_few_places():
     dialect = Dialect(ModelSpec(name="m", **MODELS["anthropic"]))
-    assert len(places_in(dialect.body(asking("a\n" * 2_000_000)), style_of(dialect.spec, "messages"))) < 3000
+    assert len(prefixes_in(dialect.body(asking("a\n" * 2_000_000)), style_of(dialect.spec, "messages"))) < 3000

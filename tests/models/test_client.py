@@ -13,6 +13,7 @@ from models.backend import asking, chunk, cut, drop, echo, free_port, on_stage, 
 from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract.chat import OVERFLOW
 from promptforge.contract.effects import EffectError
+from promptforge.cost.prices import add_cost
 from promptforge.models import network
 from promptforge.models.providers import addresses, key_variable
 
@@ -366,10 +367,12 @@ async def test_a_temperature_that_a_hosted_model_refuses_is_left_out_from_then_o
 async def test_cost_is_reported_or_priced_and_otherwise_unknown(scene):
     usage = {"prompt_tokens": 1000, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 400}}
     counted, charged = (sse(chunk("stop", content="a"), {"usage": u}) for u in (usage, usage | {"cost": 0.5}))
-    server = await scene.server(counted, charged, says("a"), counted)
-    priced = server.spec(prices=Prices(input=2, output=10, cached=1))
-    replies = [await scene.client.complete([spec], asking()) for spec in (priced, priced, priced, server.spec())]
-    assert [reply.get("usage", {}).get("cost") for reply in replies] == [0.0017, 0.5, None, None]
+    server = await scene.server(counted, charged, says("a"))
+    usages = [(await scene.client.complete([server.spec()], asking())).get("usage", {}) for _ in range(3)]
+    assert [usage.get("cost") for usage in usages] == [None, 0.5, None]
+    for usage in usages:
+        add_cost(usage, Prices(input=2, output=10, cached=1))
+    assert [usage.get("cost") for usage in usages] == [0.0017, 0.5, None]
 
 
 @on_stage

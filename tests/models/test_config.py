@@ -13,8 +13,7 @@ from promptforge.config.settings import Config, Prices, WebSettings
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Role
-from promptforge.models.binding import bind_roles
-from promptforge.models.local_names import STANDARD, TINY
+from promptforge.models.binding import STANDARD, TINY, bind_roles
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "schemas/config.schema.json").read_text())
 WHOLE = """\

@@ -9,8 +9,7 @@ from itertools import count
 import pytest
 
 from promptforge.models.pacing.allowance import Told, limits_in
-from promptforge.models.pacing.pacer import Pacer
-from promptforge.models.pacing.window import FIRST_SIZE
+from promptforge.models.pacing.pacer import FIRST_SIZE, Pacer
 
 SEEDS = range(4)
 

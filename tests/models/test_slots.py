@@ -1,6 +1,6 @@
 import pytest
 
-from promptforge.models.embedded.slots import free_memory, slots_for
+from promptforge.models.embedded.server import free_memory, slots_for
 
 GIB = 1 << 30
 

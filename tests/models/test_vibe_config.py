@@ -2,8 +2,7 @@ from typing import get_args
 
 import pytest
 
-from promptforge.config.vibe import load_vibe_config
-from promptforge.config.vibe_file import Size
+from promptforge.config.vibe import Size, load_vibe_config
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.pipeline.model import SIZES

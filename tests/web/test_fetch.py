@@ -10,7 +10,7 @@ from promptforge.config.settings import WebSettings
 from promptforge.contract.effects import EffectError
 from promptforge.system.downloads import save
 from promptforge.system.paths import text_of
-from promptforge.web.download import Download, download
+from promptforge.web.fetcher import Download, download
 from promptforge.web.pages import page_text
 from promptforge.web.policy import Policy
 

@@ -6,9 +6,8 @@ from ipaddress import IPv4Address, ip_network
 
 import pytest
 
-from promptforge.web.addresses import is_blocked
 from promptforge.web.fetcher import allowed_addresses
-from promptforge.web.policy import FetchError, Policy, SoftError, parse
+from promptforge.web.policy import FetchError, Policy, SoftError, is_blocked, parse
 
 RANGES = [
     ip_network(text)

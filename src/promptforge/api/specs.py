@@ -17,7 +17,6 @@ from promptforge.api.options import (
     function_name,
     models_by_role,
 )
-from promptforge.base.code_digest import code_digest
 from promptforge.base.threads import in_thread, on_loop
 from promptforge.checks.plugin_globals import without_plugin_globals
 from promptforge.config.settings import Config, ModelSpec, PluginSpec
@@ -91,7 +90,7 @@ def function_models(options: SharedOptions) -> dict[str, ModelSpec]:
     """Like tools, async ones run on the current loop and plain ones in threads."""
     loop = asyncio.get_running_loop()
     specs = [
-        function_model(function_name(model, role), partial(_call_on, loop, model), code_digest(model))
+        function_model(function_name(model, role), partial(_call_on, loop, model))
         for role, model in models_by_role(options.get("model")).items()
         if not isinstance(model, str)
     ]

@@ -14,7 +14,7 @@ from promptforge.config.settings import Config, ModelSpec
 from promptforge.contract.errors import usage_error
 from promptforge.contract.program import Role
 from promptforge.formats import load_program
-from promptforge.models.binding import CHOICES, bind_roles, model_named
+from promptforge.models.binding import bind_roles, how_to_choose, model_named
 from promptforge.models.network import shown
 from promptforge.models.providers import addresses, key_variable, needs_key
 
@@ -63,7 +63,7 @@ def command(
     _print_section(("MODEL", "ID", "ADDRESS", "CONTEXT", "THINKING", "KEY", "KEYWORDS"), list(map(_row, entries)))
     _print_section(("ROLE", "MODEL"), list(names.items()))
     if any(spec.implicit for spec in bound.values()):
-        click.echo(f"\nNo model is chosen; {CHOICES}.")
+        click.echo(f"\nNo model is chosen; {how_to_choose()}.")
 
 
 def _to_test(config: Config, name: str, bound: dict[str, ModelSpec]) -> list[ModelSpec]:

@@ -50,7 +50,7 @@ def _named(table: dict[str, Any], folder: Path) -> Iterator[tuple[Path, Path]]:
 
 
 def _shipped_bytecode(source: Path) -> list[Path]:
-    """Python runs this in place of the source. Its own caches go by the source's time, which no clone preserves."""
+    """Python runs this in parent of the source. Its own caches go by the source's time, which no clone preserves."""
     cache = Path(cache_from_source(source))
     if not os.path.isfile(cache) or not os.access(cache, os.R_OK):
         return []
@@ -70,9 +70,9 @@ def _imported(file: Path, folder: Path) -> list[Path]:
 def _module_files(folder: Path, name: str) -> list[Path]:
     """The files that `import NAME` could find in the folder. A package counts whole."""
     files = [folder / (name + suffix) for suffix in all_suffixes()]
-    for place, folders, names in os.walk(folder / name):
+    for parent, folders, names in os.walk(folder / name):
         folders[:] = sorted(set(folders) - {"__pycache__"})
-        files += [Path(place, each) for each in sorted(names) if each.endswith(tuple(all_suffixes()))]
+        files += [Path(parent, each) for each in sorted(names) if each.endswith(tuple(all_suffixes()))]
     return files
 
 

@@ -14,10 +14,10 @@ from promptforge.base.folders import config_folder, make_private_folder
 from promptforge.config.named_code import code_files
 from promptforge.config.settings import Config
 from promptforge.config.shapes import ConfigFile
-from promptforge.config.tables import laid_over
+from promptforge.config.tables import laid_over, with_variables
 from promptforge.config.toml_file import TomlFile
-from promptforge.config.variables import with_variables
 from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import worded
 
 
 class Project:
@@ -66,7 +66,7 @@ class Project:
             make_private_folder(file.parent)
             replace_file(file, b"%s\n%s\n" % (self.digest.encode(), os.fsencode(self.path)))
         except OSError as error:
-            hint = f"to trust it for one command, pass --config {self.path}"
+            hint = f"to trust it for one {worded('command', 'call')}, pass {_config_option(self.path)}"
             raise PromptError(
                 "Config", f"cannot save your trust in {file.parent}: {error.strerror}", hint=hint
             ) from None
@@ -75,10 +75,11 @@ class Project:
 class UntrustedError(PromptError):
     def __init__(self, project: Project, has_changed: bool) -> None:
         problem = "or its code has changed since you trusted it" if has_changed else "is not trusted yet"
+        once = f"for one {worded('command', 'call')} pass {_config_option(project.path)}"
         super().__init__(
             "Config",
             f"the project {project.path} {problem}: read it, and run `promptforge trust`",
-            hint=f"run `promptforge trust {project.folder}`, or for one command pass --config {project.path}",
+            hint=f"run `promptforge trust {project.folder}`, or {once}",
         )
         self.project_path, self.has_changed = project.path, has_changed
 
@@ -90,6 +91,10 @@ def revoke_trust(path: Path) -> bool:
     except FileNotFoundError:
         return False
     return True
+
+
+def _config_option(path: Path) -> str:
+    return worded(f"--config {path}", f"`config={str(path)!r}`")
 
 
 def _trust_file(project_path: Path) -> Path:

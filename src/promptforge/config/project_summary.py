@@ -61,12 +61,12 @@ def _settings(table: dict[str, Any], harmless: frozenset[str] = _HARMLESS) -> It
 
 
 def _model_facts(spec: ModelSpec, table: dict[str, Any]) -> Iterator[_Fact]:
-    places, written = addresses(spec), table.get("base_url", [])
+    servers, written = addresses(spec), table.get("base_url", [])
     if spec.provider == "local":
         yield "runs", f"{_shown(spec.model)} on this machine"
-    for address in [written] if isinstance(written, str) else written or places:
+    for address in [written] if isinstance(written, str) else written or servers:
         yield "server", _shown(address) if address else f"that of {spec.provider}"
-    for variable in dict.fromkeys(key_variable(spec, address) for address in places):
+    for variable in dict.fromkeys(key_variable(spec, address) for address in servers):
         if variable:
             yield "key", f"${variable}"
     if is_in_cloud(spec):

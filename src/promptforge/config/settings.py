@@ -46,6 +46,11 @@ class ModelSpec:
     region: str | None = None  # of Bedrock or Vertex
     project: str | None = None  # of Vertex
     function: Callable[[Any], Awaitable[object]] | None = None  # gives the replies, in place of a server
+    key_names: dict[str, str] = field(default_factory=dict)  # for our keys, where its file calls them otherwise
+
+    def key_name(self, key: str) -> str:
+        """A key of the model's table as its own file has it, quoted for a message."""
+        return f"`{self.key_names.get(key, key)}`"
 
 
 @dataclass(frozen=True, slots=True)

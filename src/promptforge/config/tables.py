@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Collection, Iterator
+from copy import copy, deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,16 +12,30 @@ from promptforge.base.json import from_json, is_too_deep, to_json
 from promptforge.config.settings import Config, ModelSpec, PluginSpec, Prices, WebSettings
 from promptforge.config.shapes import JSON_TABLE, ConfigFile
 from promptforge.config.toml_file import Keys, TomlFile, dotted
-from promptforge.config.unused_keys import unused_model_key, unused_plugin_key
-from promptforge.config.variables import with_variables
 from promptforge.contract.errors import PromptError
-from promptforge.models.binding import model_named
-from promptforge.models.local_names import is_file, local_spec
+from promptforge.models.binding import is_file, local_spec, model_named
+from promptforge.models.providers import provider_of
 
 TOOL_SOURCES = ("python", "command", "url")  # a Plugin has at most one
 SERVER_KEYS = ("base_url", "api_key_env", "wire")  # the embedded model has none
 
 _AT_OLLAMAS_PORT = re.compile(r"https?://[^/]+:11434(/|$)")
+
+_PLUGIN_KEY_NEEDS = {
+    "env": ("command",),
+    "pass_env": ("command",),
+    "headers": ("url",),
+    "api_key_env": ("url",),
+    "shared": ("command", "url"),
+    "trusted": TOOL_SOURCES,
+    "allow": TOOL_SOURCES,
+    "ask": TOOL_SOURCES,
+    "timeout_seconds": TOOL_SOURCES,
+}
+_PROVIDERS_THAT_TAKE = {"region": ("bedrock", "vertex"), "project": ("vertex",)}
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_ADDRESS = re.compile(r"https?://[^\s/?#]\S*")
 
 
 def read_config(path: Path) -> Config:
@@ -37,7 +53,7 @@ def laid_over(under: Config, file: TomlFile, checks_model_names: bool = True) ->
     top = file.data
     models = under.models | {name: _model(file, name, table) for name, table in top.get("models", {}).items()}
     for name, table in top.get("models", {}).items():
-        _refuse_unused(file, ("models", name), unused_model_key(models[name], table))
+        _refuse_unused(file, ("models", name), _unused_model_key(models[name], table))
     roles = top.get("roles", {})
     limits = top.get("limits", {})
     choices: dict[Keys, str] = {("default",): top["default"]} if "default" in top else {}
@@ -61,6 +77,7 @@ def laid_over(under: Config, file: TomlFile, checks_model_names: bool = True) ->
 
 
 def _refuse_unused(file: TomlFile, table: Keys, unused: tuple[str, str] | None) -> None:
+    """So that nobody relies on a key in vain."""
     if unused:
         key, reason = unused
         raise file.fault((*table, key), f"`{dotted((*table, key))}` would have no effect: {reason}", "remove it")
@@ -121,7 +138,7 @@ def _plugin(file: TomlFile, name: str, table: dict[str, Any]) -> PluginSpec:
         raise file.fault((*keys, sources[1]), f"Plugin `{name}` has both `{sources[0]}` and `{sources[1]}`")
     if not sources and "lua" not in values:
         raise file.fault(keys, f"Plugin `{name}` needs one of `python`, `lua`, `command` and `url`")
-    _refuse_unused(file, keys, unused_plugin_key(table))
+    _refuse_unused(file, keys, _unused_plugin_key(table))
     for key in ("python", "lua"):
         if key in values:
             values[key] = file.path.parent / os.path.expanduser(values[key])
@@ -135,3 +152,66 @@ def _web(file: TomlFile, table: dict[str, Any], under: WebSettings) -> WebSettin
     if web.search == "searxng" and not web.search_url:
         raise file.fault(("web", "search"), 'search = "searxng" needs `search_url`, the address of the instance')
     return web
+
+
+def _unused_plugin_key(written: Collection[str]) -> tuple[str, str] | None:
+    """The first key of a Plugin's table that would do nothing, and why."""
+    for key in written:
+        needs = _PLUGIN_KEY_NEEDS.get(key, ())
+        if needs and not any(source in written for source in needs):
+            return key, "it is for a Plugin with " + " or ".join(f"`{source}`" for source in needs)
+    return None
+
+
+def _unused_model_key(model: ModelSpec, written: Collection[str]) -> tuple[str, str] | None:
+    """The first key of a model's table that would do nothing, and why."""
+    for key, providers in _PROVIDERS_THAT_TAKE.items():
+        if key in written and not (model.provider or "").startswith(providers):
+            return key, "it is for the provider " + " or ".join(providers)
+    provider = provider_of(model)
+    if "seed" in written and not (provider.takes_seed and provider.wire in ("chat", "ollama")):
+        return "seed", "this provider's API takes no seed"
+    if "temperature" in written and provider.temperature == "never":
+        return "temperature", f"`{model.model}` takes no temperature"
+    return None
+
+
+def with_variables(file: TomlFile, uses_stand_ins: bool = False) -> TomlFile:
+    """The file, which has a valid shape, with `${NAME}` filled in in its addresses. Stand-ins read no variable."""
+    if not any("${" in str(table[keys[-1]]) for keys, table in _addresses(file.data)):
+        return file
+    filled = copy(file)
+    filled.data = deepcopy(file.data)
+    for keys, table in _addresses(filled.data):
+        value = table[keys[-1]]
+        if isinstance(value, str):
+            table[keys[-1]] = _filled(file, keys, value, uses_stand_ins)
+        else:
+            table[keys[-1]] = [_filled(file, keys, address, uses_stand_ins) for address in value]
+    return filled
+
+
+def _addresses(top: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
+    """The keys that hold addresses, each with its table."""
+    for group, key in (("models", "base_url"), ("plugins", "url")):
+        yield from (((group, name, key), table) for name, table in top.get(group, {}).items() if key in table)
+    yield from ((("web", key), top["web"]) for key in ("search_url", "allow") if key in top.get("web", {}))
+
+
+def _filled(file: TomlFile, keys: Keys, address: str, uses_stand_ins: bool) -> str:
+    def value_of(found: re.Match[str]) -> str:
+        if uses_stand_ins:
+            return "https://variable.invalid" if found.start() == 0 else "0"
+        if not (value := os.environ.get(found[1], "").strip()):
+            raise file.fault(keys, f"`{dotted(keys)}` needs the variable {found[1]}, which is not set")
+        return value
+
+    if "${" in _VARIABLE.sub("", address):
+        raise file.fault(keys, f"`{dotted(keys)}` has a `${{` that is no variable", "write one as ${NAME}")
+    filled = _VARIABLE.sub(value_of, address)
+    if not _ADDRESS.fullmatch(filled):  # the value is not shown, since it may be a secret
+        message = (
+            f"with its variables filled in, `{dotted(keys)}` is not an address that starts with http:// or https://"
+        )
+        raise file.fault(keys, message)
+    return filled

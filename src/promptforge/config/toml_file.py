@@ -12,7 +12,7 @@ from promptforge.contract.errors import PromptError, did_you_mean
 
 Keys = tuple[str, ...]  # the way from the top of the file to a value
 
-_PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
+_POSITION = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
 _LOOK_ALIKES = {  # what comes with text that was copied from a page or a document
     "\u00a0": "this is a no-break space: type an ordinary one",
     "\u201c": "this is a curly quote: type a straight one",
@@ -37,10 +37,10 @@ class TomlFile:
         except UnicodeDecodeError:
             raise self._error("the configuration is not UTF-8 text", hint="save it as UTF-8") from None
         except (ValueError, RecursionError) as error:
-            place = _PLACE.search(str(error))
-            line, column = map(int, place.groups()) if place and place[1] else (None, None)
+            position = _POSITION.search(str(error))
+            line, column = map(int, position.groups()) if position and position[1] else (None, None)
             hint = _LOOK_ALIKES.get(self.lines[line - 1][column - 1 : column]) if line and column else None
-            raise self._error(f"invalid TOML: {_PLACE.sub('', str(error))}", line, column, hint) from None
+            raise self._error(f"invalid TOML: {_POSITION.sub('', str(error))}", line, column, hint) from None
 
     def validate(self, shape: type) -> None:
         """Raises a `PromptError` for the first key or value that does not fit the shape."""

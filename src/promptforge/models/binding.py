@@ -1,4 +1,4 @@
-"""Decides which model serves each role."""
+"""What a model's name stands for, and which model serves each role."""
 
 import os
 import re
@@ -6,21 +6,47 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from promptforge.config.settings import Config, ModelSpec
 from promptforge.contract.errors import did_you_mean, usage_error
 from promptforge.contract.program import KEYWORD_RULED_OUT_BY, Role, label_of
+from promptforge.contract.spec import spelled
 from promptforge.models.in_process import ECHO, FUNCTION
-from promptforge.models.local_names import STANDARD_SIZE, local_spec
 from promptforge.models.providers import PROVIDERS
 
-CHOICES = (
-    f"choose with -m or $PROMPTFORGE_MODEL: `local` (downloads {STANDARD_SIZE}), `local:tiny` (270 MB), "
-    "`ollama:ID`, `openai:ID`, `anthropic:ID`, `gemini:ID`, `openrouter:ID` or `deepseek:ID`; "
-    "`echo` needs nothing, and repeats what it is sent"
-)
+# What may follow `local:`.
+TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+STANDARD = "Qwen/Qwen3-4B-GGUF:Q4_K_M"
+STANDARD_SIZE = "2.5 GB"
+DEFAULT_WINDOW = 16384  # a model's full trained window can need tens of gigabytes
+
+_LOCAL_ALIASES = {"tiny": TINY, "local": STANDARD}
+_KNOWN_BEFORE_DOWNLOAD: dict[str, dict[str, Any]] = {
+    TINY: {"context": 8192, "thinking": "never", "description": "SmolLM2 135M, for trying things out"},
+    STANDARD: {"context": DEFAULT_WINDOW, "description": "Qwen3 4B"},
+}
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w./-]+)?")
 
 _FOR_ONE_ROLE = re.compile(r"([A-Za-z][\w-]*(?:@.+?\.(?i:md))?)=(.*)", re.DOTALL)
+
+
+def is_file(model: str) -> bool:
+    return model.lower().endswith(".gguf") and (os.path.isabs(model) or ":" not in model)
+
+
+def local_spec(name: str, folder: Path, model: str, **settings: Any) -> ModelSpec:
+    """The embedded model called `model`. A file is looked for from `folder`."""
+    model = _LOCAL_ALIASES.get(model, model)
+    if is_file(model):
+        model = str((folder / os.path.expanduser(model)).absolute())
+    elif not _REPOSITORY.fullmatch(model):
+        hint = "an embedded model is `tiny`, OWNER/REPO[:QUANT] on Hugging Face, or the path of a .gguf file"
+        raise usage_error(f"unknown local model `{model}`", hint)
+    settings = _KNOWN_BEFORE_DOWNLOAD.get(model, {}) | settings | {"provider": "local"}
+    return ModelSpec(name=name, model=model, **settings)
+
+
 _UNCHOSEN = replace(local_spec("local", Path(), "local"), implicit=True)
 
 
@@ -63,7 +89,7 @@ def roles_meant_by(meant: str, roles: Iterable[str]) -> list[str]:
 def fallbacks_of(model: ModelSpec, role: Role, config: Config) -> list[ModelSpec]:
     """Those that the role could have as its own. Their own fallbacks do not count."""
     named = dict.fromkeys(_named_in(config, name) for name in model.fallback)
-    return [own for own in named if own is not model and _meets(own, role)]
+    return [fallback for fallback in named if fallback is not model and _meets(fallback, role)]
 
 
 def default_model(config: Config) -> ModelSpec:
@@ -78,12 +104,21 @@ def model_named(name: str, catalog: Mapping[str, ModelSpec], folder: Path) -> Mo
         return ECHO
     provider, _, model = name.partition(":")
     if provider == FUNCTION:
-        raise usage_error(f"the model `{name}` was a Python function", "give it again, or choose a model with -m")
+        hint = f"give it again, or choose a model with {spelled('models')}"
+        raise usage_error(f"the model `{name}` was a Python function", hint)
     if name == "local" or (provider in PROVIDERS and model):
         return _shorthand(name, folder)
     guess = did_you_mean(name, catalog) or did_you_mean(provider, PROVIDERS.keys() - {provider})
-    listing = f"the configuration has {', '.join(catalog)}; or {CHOICES}" if catalog else CHOICES
+    listing = f"the configuration has {', '.join(catalog)}; or {how_to_choose()}" if catalog else how_to_choose()
     raise usage_error(f"unknown model `{name}`", guess or listing)
+
+
+def how_to_choose() -> str:
+    return (
+        f"choose with {spelled('models')} or $PROMPTFORGE_MODEL: `local` (downloads {STANDARD_SIZE}), "
+        "`local:tiny` (270 MB), `ollama:ID`, `openai:ID`, `anthropic:ID`, `gemini:ID`, `openrouter:ID` or "
+        "`deepseek:ID`; `echo` needs nothing, and repeats what it is sent"
+    )
 
 
 @cache  # the client shares connections and limits between the runs that use one spec

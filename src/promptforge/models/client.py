@@ -16,10 +16,10 @@ from promptforge.contract.limits import Limits
 from promptforge.contract.setup import BoundModel
 from promptforge.models import retries, windows
 from promptforge.models.advice import explained
+from promptforge.models.binding import is_file
 from promptforge.models.endpoint import Passage
 from promptforge.models.failures import NO_ACCESS, REJECTED, RoundError, Unreachable
 from promptforge.models.in_process import reply_of
-from promptforge.models.local_names import is_file
 from promptforge.models.nodes import Endpoints, Model, Node, Server, take
 from promptforge.models.providers import PROVIDERS, addresses
 from promptforge.models.wire.dialect import Dialect

@@ -28,7 +28,7 @@ class Endpoint:
         """None if requests in that dialect are sent as they are."""
         if dialect not in self._caches:
             from promptforge.models.caching.cache import PromptCache
-            from promptforge.models.caching.styles import style_of
+            from promptforge.models.caching.layout import style_of
 
             style = style_of(dialect.spec, dialect.provider.wire)
             alike = (cache for cache in self._caches.values() if cache and cache.style == style)

@@ -2,15 +2,15 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from promptforge.base.json import from_json, is_too_deep, to_json
+from promptforge.config.settings import ModelSpec
 from promptforge.contract import reasons
 from promptforge.contract.chat import MALFORMED, OVERFLOW
 from promptforge.contract.effects import EffectError
-from promptforge.models import error_signs as signs
 from promptforge.redaction.secrets import SERVER_MASK, Secrets
 
 TOO_LARGE = "the request is larger than the model's context window"
@@ -25,14 +25,97 @@ TIMEOUT = "the model backend did not answer in time"
 CONNECTION = "the connection to the model backend failed"
 NO_ACCESS = "model access is turned off or not configured"
 
+Hint = str | Callable[[ModelSpec], str]  # one that names a key of the configuration needs to know the model
+
 _TRANSIENT = (THROTTLED, OVERLOADED, FAULT, TIMEOUT, CONNECTION)
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
+
+# The codes and words by which providers say what went wrong, as of January 2027. All are in lower case.
+# The patterns are plain text, so that a run with no error compiles none of them.
+
+# The status that an error's `code`, `type` or `status` stands for, when it comes inside a stream.
+STATUS_OF_CODE = {
+    # `ErrorType` in the `anthropic` SDK, 2.25
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "conflict_error": 409,
+    "rate_limit_error": 429,
+    "api_error": 500,
+    "timeout_error": 504,
+    "overloaded_error": 529,
+    # Anthropic's, as reported in packages/ai/src/utils/overflow.ts of earendil-works/pi
+    "request_too_large": 413,
+    # `ResponseError` in the `openai` SDK, 3.77, and OpenAI's guide to error codes. See also `BAD_REQUEST_CODE`.
+    "data_residency_mismatch": 400,
+    "context_length_exceeded": 400,
+    "invalid_api_key": 401,
+    "model_not_found": 404,
+    "rate_limit_exceeded": 429,
+    "insufficient_quota": 429,
+    "server_error": 500,
+    "vector_store_timeout": 504,
+    # https://ai.google.dev/gemini-api/docs/troubleshooting
+    "failed_precondition": 400,
+    "permission_denied": 403,
+    "resource_exhausted": 429,
+    "internal": 500,
+    "unavailable": 503,
+    # A copy of https://docs.z.ai/api-reference/api-code. Z.ai puts no code in a stream, but a gateway may.
+    "1113": 429,
+    "1261": 400,
+    "1302": 429,
+}
+BAD_REQUEST_CODE = "^invalid_|image"
+_POLICY_CODES = (
+    "policy|content_filter",  # OpenAI, Azure and Kimi
+    "^130[01]$",  # Z.ai's table, as above
+    "data_?inspection",  # Qwen: `ErrorCode` in the `dashscope` SDK, 2.2. Its chat completions add underscores.
+)
+POLICY_CODE = "|".join(_POLICY_CODES)
+
+THROTTLE_CODES = {"rate_limit_exceeded", "rate_limit_error", "resource_exhausted"}  # OpenAI; Anthropic; Gemini
+SPENT_CODES = {
+    "insufficient_quota",  # OpenAI
+    "exceeded_current_quota_error",  # Kimi, as its users report it
+    "arrearage",  # Qwen: `ErrorCode` in the `dashscope` SDK, 2.2
+    # Z.ai's table of codes: arrears, a daily limit, a plan's allowance, an expired plan, a weekly or monthly limit
+    *("1113", "1304", "1308", "1309", "1310"),
+}
+# Qwen gives its limit per minute OpenAI's code for an empty account. Only the link in its message differs.
+QWEN_THROTTLE = "error-code#token-limit"
+EMPTY_BALANCE = (
+    "insufficient.(account.)?(balance|credit)|credit balance is too low|spend_limit|billing_hard_limit|余额不足"
+)
+QUOTA_WORDS = "quota|billing|credit"
+DAILY_QUOTA = "perday"  # in the `quotaId` of Gemini's errors
+THROTTLE_WORDS = "rate.?limit|per.?min|too many requests|throttl|retrydelay|(retry|try again) (in|after)"
+POLICY_WORDS = "content_filter|content policy|safety|refus"
+
+# The language's own list, and the wordings reported in packages/ai/src/utils/overflow.ts of earendil-works/pi.
+_OVERFLOWS = (
+    "context (length|window|size)|context_length_exceeded|exceed_context_size|too many tokens",
+    "(prompt|input) (is )?too long|request_too_large|context_window_exceeded",  # Anthropic, Bedrock, Z.ai, Ollama
+    "exceeds the maximum number of tokens",  # Gemini
+    "maximum allowed input length",  # OpenRouter
+    "too large for model",  # Mistral
+    "maximum prompt length",  # xAI
+    "reduce the length of the messages",  # Groq
+    "exceeded model token limit|input token length too long",  # Kimi: https://platform.kimi.ai/docs/api/errors
+    "range of input length",  # Qwen
+    "prompt exceeds max length",  # Z.ai
+    r"prompt token count of \d+ exceeds",  # GitHub Copilot
+    "maximum model length|max_tokens must be at least 1, got -",  # vLLM: its issue 4667
+)
+OVERFLOW_WORDS = "|".join(_OVERFLOWS)
 
 
 class RoundError(Exception):
     """One attempt failed. `detail` may still hold a key: only `public` is fit to show."""
 
-    def __init__(self, phrase: str, detail: str | None = None, status: int | None = None, hint: str | None = None):
+    def __init__(self, phrase: str, detail: str | None = None, status: int | None = None, hint: Hint | None = None):
         super().__init__(phrase)
         self.phrase, self.detail, self.status, self.hint = phrase, detail, status, hint
         self.transient = phrase in _TRANSIENT or status in (408, 409)
@@ -48,7 +131,7 @@ class RoundError(Exception):
         """The failure as a user may see it, with the secrets masked."""
         message = self.phrase if self.status is None or self.in_stream else f"{self.phrase} (status {self.status})"
         detail = masked(self.detail, secrets)[:2000] if self.detail else None
-        return EffectError(message, detail, self.hint or hint, self._reason())
+        return EffectError(message, detail, hint, self._reason())
 
     def _reason(self) -> str | None:
         if self.phrase == TOO_LARGE:
@@ -74,7 +157,7 @@ def masked(text: str, secrets: Secrets) -> str:
     return re.sub(r"\bsk-[\w*-]{3,}", SERVER_MASK, secrets.mask(text, SERVER_MASK))
 
 
-def malformed(why: str, hint: str | None = None, detail: str | None = None) -> RoundError:
+def malformed(why: str, hint: Hint | None = None, detail: str | None = None) -> RoundError:
     return RoundError(f"{MALFORMED}: {why}", detail, hint=hint)
 
 
@@ -113,8 +196,8 @@ def explanation(report: Any) -> str | None:
         return explanation(report[0])
     if not isinstance(report, dict):
         return report if isinstance(report, str) else to_json(report).decode()
-    if isinstance(place := report.get("loc"), list):  # from a server built on pydantic
-        return f"{'.'.join(map(str, place))}: {report.get('msg') or report.get('type')}"
+    if isinstance(path := report.get("loc"), list):  # from a server built on pydantic
+        return f"{'.'.join(map(str, path))}: {report.get('msg') or report.get('type')}"
     for key in ("error", "message", "detail"):
         if message := explanation(report.get(key)):
             return message + _remarks(report, message)
@@ -154,9 +237,9 @@ def _status_of(codes: list[str]) -> int | None:
     for code in codes:
         if re.fullmatch("[45][0-9][0-9]", code):
             return int(code)
-        if code in signs.STATUS_OF_CODE:
-            return signs.STATUS_OF_CODE[code]
-        if re.search(signs.BAD_REQUEST_CODE, code) or re.search(signs.POLICY_CODE, code):
+        if code in STATUS_OF_CODE:
+            return STATUS_OF_CODE[code]
+        if re.search(BAD_REQUEST_CODE, code) or re.search(POLICY_CODE, code):
             return 400
     return None
 
@@ -168,21 +251,21 @@ def _phrase(status: int, codes: list[str], words: str, wait: float | None) -> st
         return OVERLOADED if status in (503, 529) or "overloaded" in words else FAULT
     if status in (401, 403):
         return CREDENTIALS
-    if status == 400 and any(re.search(signs.POLICY_CODE, code) for code in codes):
+    if status == 400 and any(re.search(POLICY_CODE, code) for code in codes):
         return POLICY
-    if status in (400, 413) and re.search(signs.OVERFLOW_WORDS, words):
+    if status in (400, 413) and re.search(OVERFLOW_WORDS, words):
         return TOO_LARGE
-    if status == 400 and (signs.SPENT_CODES.intersection(codes) or re.search(signs.EMPTY_BALANCE, words)):
+    if status == 400 and (SPENT_CODES.intersection(codes) or re.search(EMPTY_BALANCE, words)):
         return QUOTA
-    return POLICY if status == 400 and re.search(signs.POLICY_WORDS, words) else REJECTED
+    return POLICY if status == 400 and re.search(POLICY_WORDS, words) else REJECTED
 
 
 def _phrase_in_stream(status: int | None, codes: list[str], words: str, wait: float | None) -> str:
     """A gateway calls whatever it is told by the model's server a fault, so an overflow counts under any 5xx."""
     if status is not None and status < 500:
         return QUOTA if status == 402 else _phrase(status, codes, words, wait)
-    is_throttle = re.search(signs.THROTTLE_WORDS, words)
-    if re.search(signs.OVERFLOW_WORDS, words) and not is_throttle:
+    is_throttle = re.search(THROTTLE_WORDS, words)
+    if re.search(OVERFLOW_WORDS, words) and not is_throttle:
         return TOO_LARGE
     if status is not None:
         return _phrase(status, codes, words, wait)
@@ -192,20 +275,20 @@ def _phrase_in_stream(status: int | None, codes: list[str], words: str, wait: fl
         return THROTTLED
     if "overloaded" in words:
         return OVERLOADED
-    return POLICY if re.search(signs.POLICY_WORDS, words.replace("connection refused", "")) else CONNECTION
+    return POLICY if re.search(POLICY_WORDS, words.replace("connection refused", "")) else CONNECTION
 
 
 def _is_spent(codes: list[str], words: str, wait: float | None) -> bool:
     """Whether the error tells of a quota that a short wait will not bring back."""
-    if signs.QWEN_THROTTLE in words:
+    if QWEN_THROTTLE in words:
         return False
-    if signs.SPENT_CODES.intersection(codes) or re.search(signs.EMPTY_BALANCE, words):
+    if SPENT_CODES.intersection(codes) or re.search(EMPTY_BALANCE, words):
         return True
-    if not re.search(signs.QUOTA_WORDS, words):
+    if not re.search(QUOTA_WORDS, words):
         return False
-    if signs.DAILY_QUOTA in words:
+    if DAILY_QUOTA in words:
         return True
-    return not (wait or signs.THROTTLE_CODES.intersection(codes) or re.search(signs.THROTTLE_WORDS, words))
+    return not (wait or THROTTLE_CODES.intersection(codes) or re.search(THROTTLE_WORDS, words))
 
 
 def _requested_wait(headers: Mapping[str, str], body: str) -> float | None:

@@ -24,10 +24,9 @@ class _Reply(msgspec.Struct, forbid_unknown_fields=True):
     tool_calls: list[_ToolCall] = []
 
 
-def function_model(name: str, function: ModelFunction, version: str) -> ModelSpec:
-    """The version goes where a server's own settings do, so that the replies of another are never reused."""
-    settings = {"version": version}
-    return ModelSpec(f"{FUNCTION}:{name}", name, FUNCTION, extra_body=settings, prices=Prices(0, 0), function=function)
+def function_model(name: str, function: ModelFunction) -> ModelSpec:
+    """One function cannot be told from another of its name, so its replies must serve no run but their own."""
+    return ModelSpec(f"{FUNCTION}:{name}", name, FUNCTION, prices=Prices(0, 0), function=function)
 
 
 async def _echo(messages: list[Message]) -> str:
@@ -43,12 +42,12 @@ async def reply_of(spec: ModelSpec, request: ChatRequest) -> ChatReply:
     assert spec.function
     returned = await spec.function(deepcopy(request["messages"]))
     try:
-        own = _Reply(returned) if isinstance(returned, str) else msgspec.convert(returned, _Reply)
+        given = _Reply(returned) if isinstance(returned, str) else msgspec.convert(returned, _Reply)
     except msgspec.ValidationError as error:
         raise TypeError(f"the model `{spec.model}` must return text, or a dict with `tool_calls`: {error}") from None
-    reply: ChatReply = {"model": spec.name, "text": own.text, "finish_reason": "stop"}
+    reply: ChatReply = {"model": spec.name, "text": given.text, "finish_reason": "stop"}
     reply["usage"] = {"input_tokens": 0, "output_tokens": 0, "cached_tokens": 0, "cost": 0.0}
-    if own.tool_calls:
+    if given.tool_calls:
         reply["finish_reason"] = "tool_calls"
-        reply["tool_calls"] = [{"id": "", "name": call.name, "arguments": call.arguments} for call in own.tool_calls]
+        reply["tool_calls"] = [{"id": "", "name": call.name, "arguments": call.arguments} for call in given.tool_calls]
     return reply

@@ -54,14 +54,14 @@ def certificates() -> ssl.SSLContext | None:
     if not named:
         return None
     context = ssl.create_default_context()
-    for place, name in named.items():
+    for path, name in named.items():
         if name.startswith("SSL_"):
             continue  # OpenSSL has read its own two
         try:
-            if os.path.isdir(place):
-                context.load_verify_locations(capath=place)
+            if os.path.isdir(path):
+                context.load_verify_locations(capath=path)
             else:
-                context.load_verify_locations(cafile=place)
+                context.load_verify_locations(cafile=path)
         except OSError as error:
             raise EffectError(CONNECTION, f"cannot load the certificates in ${name}: {error.strerror}") from None
     return context

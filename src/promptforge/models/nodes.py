@@ -55,7 +55,7 @@ class Model:
         self.waiting: deque[asyncio.Future[Model]] = deque()
 
     def give_back(self) -> None:
-        """Hands a place to whoever has waited longest, so that a newcomer cannot jump the queue."""
+        """Hands a slot to whoever has waited longest, so that a newcomer cannot jump the queue."""
         while self.waiting:
             if not (turn := self.waiting.popleft()).done():
                 turn.set_result(self)
@@ -92,14 +92,14 @@ class Node:
         return self.server.resting_until <= now and self.endpoint.gate.pacer.paused_until <= now
 
     def release(self) -> None:
-        """Gives back the place that `take` gave."""
+        """Gives back the slot that `take` gave."""
         self.server.rounds -= 1
         self.endpoint.gate.call_onlooker()
         self.model.give_back()
 
 
 async def take(nodes: Sequence[Node]) -> Node:
-    """Waits for a place on the least busy of the nodes that are ready, or of them all if none is."""
+    """Waits for a slot on the least busy of the nodes that are ready, or of them all if none is."""
     while True:
         usable = _usable(nodes)
         if len(nodes) > 1:
@@ -111,7 +111,7 @@ async def take(nodes: Sequence[Node]) -> Node:
             node = min(free, key=_load)
             node.model.free -= 1
             break
-        model = await _wait_for_place({node.model for node in usable})
+        model = await _wait_for_slot({node.model for node in usable})
         if free := [node for node in _usable(nodes) if node.model is model]:
             node = min(free, key=_load)
             break
@@ -133,8 +133,8 @@ def _load(node: Node) -> tuple[bool, int]:
     return node.endpoint.gate.has_queue, node.server.rounds
 
 
-async def _wait_for_place(models: set[Model]) -> Model:
-    """Queues for all the models, and gives the first that hands over a place."""
+async def _wait_for_slot(models: set[Model]) -> Model:
+    """Queues for all the models, and gives the first that hands over a slot."""
     turn: asyncio.Future[Model] = asyncio.get_running_loop().create_future()
     for model in models:
         model.waiting.append(turn)

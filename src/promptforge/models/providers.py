@@ -257,11 +257,11 @@ def addresses(spec: ModelSpec) -> tuple[str, ...]:
     if spec.function:
         return ()
     if is_in_cloud(spec):
-        from promptforge.models.clouds.places import Unplaced, cloud_addresses
+        from promptforge.models.clouds.addresses import NoAddress, cloud_addresses
 
         try:
             return cloud_addresses(spec)
-        except Unplaced:
+        except NoAddress:
             return ("",)  # the first round says what is missing
     if spec.base_urls or spec.provider == "local":
         return tuple(url.rstrip("/") for url in spec.base_urls)
@@ -275,7 +275,7 @@ def key_variable(spec: ModelSpec, address: str) -> str | None:
         return spec.api_key_env
     provider = provider_of(spec)
     if provider.is_cloud:
-        from promptforge.models.clouds.places import is_vendors_own
+        from promptforge.models.clouds.addresses import is_vendors_own
 
         return provider.key_env if is_vendors_own(spec, address) else None
     is_providers_own = address.split("/")[:3] == provider.base_url.split("/")[:3]  # the scheme, host and port
@@ -290,10 +290,10 @@ def needs_key(spec: ModelSpec) -> bool:
 def _ollama_address(host: str) -> str:
     """`$OLLAMA_HOST` may leave out the scheme, the host or the port, and is often the address to listen on."""
     scheme, _, rest = host.rpartition("://")
-    place, slash, path = rest.rstrip("/").partition("/")
-    if re.fullmatch(r"(?i)([0-9a-f]*:){2,}[0-9a-f]*", place):
-        place = f"[{place}]"  # an IPv6 address without its brackets
-    place = re.sub(r"^(0\.0\.0\.0|\[::\]|)(?=:|$)", "localhost", place)
-    if not scheme and not re.search(r":\d+$", place):
-        place += ":11434"
-    return f"{scheme or 'http'}://{place}{slash}{path}"
+    authority, slash, path = rest.rstrip("/").partition("/")
+    if re.fullmatch(r"(?i)([0-9a-f]*:){2,}[0-9a-f]*", authority):
+        authority = f"[{authority}]"  # an IPv6 address without its brackets
+    authority = re.sub(r"^(0\.0\.0\.0|\[::\]|)(?=:|$)", "localhost", authority)
+    if not scheme and not re.search(r":\d+$", authority):
+        authority += ":11434"
+    return f"{scheme or 'http'}://{authority}{slash}{path}"

@@ -13,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from promptforge.base.json import from_json, to_json
+from promptforge.config.settings import ModelSpec
 from promptforge.contract.effects import EffectError
 from promptforge.models import network
 from promptforge.models.failures import CONNECTION, TIMEOUT, RoundError, Unreachable, from_status, oversized
@@ -158,10 +159,14 @@ def _failure(error: Exception, route: Route, patience: float) -> RoundError:
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return Unreachable(CONNECTION, f"cannot connect to {where} within {_CONNECT_SECONDS} s")
     if isinstance(error, TimeoutError):
-        hint = "if the model is slow, raise its `receive_seconds` or lower its `concurrency` in the configuration"
-        return RoundError(TIMEOUT, f"{where} sent nothing for {patience:g} s", hint=hint)
+        return RoundError(TIMEOUT, f"{where} sent nothing for {patience:g} s", hint=_slow_model_hint)
     failure = RoundError(CONNECTION, f"{where}: {getattr(error, 'message', None) or error}")
     return _final(failure) if isinstance(error, ValueError) else failure
+
+
+def _slow_model_hint(model: ModelSpec) -> str:
+    patience, concurrency = model.key_name("receive_seconds"), model.key_name("concurrency")
+    return f"if the model is slow, raise its {patience} or lower its {concurrency} in the configuration"
 
 
 def _final(error: RoundError) -> RoundError:

@@ -100,7 +100,7 @@ class PassedFiles:
         name, start = _text(arguments, "name").removeprefix("./"), _number(arguments, "start", 1)
         end, column = _number(arguments, "end", start + _READ_LINES - 1), _number(arguments, "column", 1)
         if name not in self._files:
-            ending = next((own for own in sorted(self._files) if own.endswith(f"/{name}")), None)
+            ending = next((path for path in sorted(self._files) if path.endswith(f"/{name}")), None)
             advice = f"did you mean `{ending}`?" if ending else did_you_mean(name, self._files) or "list the files"
             raise EffectError(f"there is no file named {quoted(name)}; {advice}")
         if end < start:

@@ -13,10 +13,9 @@ from promptforge.config.settings import PluginSpec
 from promptforge.contract.effects import EffectError
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import Tool
-from promptforge.plugins.fitting import fit
 from promptforge.plugins.mcp_link import McpLink
 from promptforge.plugins.mcp_results import simplify
-from promptforge.plugins.tool import Arguments, Runnable, path_names
+from promptforge.plugins.tool import Arguments, Runnable, fit, path_names
 
 # The SDK logs tracebacks for faults that reach the user as failures anyway.
 for _name in ("mcp", "client"):

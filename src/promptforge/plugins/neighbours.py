@@ -33,10 +33,10 @@ def import_plugin(path: Path) -> ModuleType:
 def _folder_at(path: Path) -> "_Folder":
     if not _folders:
         sys.meta_path.insert(0, _Finder)
-    place = path.resolve()
-    if place not in _folders:
-        _folders[place] = _Folder(path, f"{_PACKAGE_PREFIX}{len(_folders)}")
-    return _folders[place]
+    folder = path.resolve()
+    if folder not in _folders:
+        _folders[folder] = _Folder(path, f"{_PACKAGE_PREFIX}{len(_folders)}")
+    return _folders[folder]
 
 
 class _PathEntry(str):
@@ -134,17 +134,17 @@ class _Folder:
         if name in _owners:
             return _owners[name] is not self
         other = _found_elsewhere(name)
-        place = _folder_of(other) if other else None
-        is_here = place == self.path.resolve()  # the host or the Plugin has put this folder on `sys.path`
+        folder = _folder_of(other) if other else None
+        is_here = folder == self.path.resolve()  # the host or the Plugin has put this folder on `sys.path`
         if is_here and name in sys.modules:
             return False  # the host has imported it, and shares it
         if name in self.plugin_names:
-            return other is None or place in _folders  # a Plugin called `github.py` may wrap the library `github`
+            return other is None or folder in _folders  # a Plugin called `github.py` may wrap the library `github`
         if other is None or is_here:
             return _owners.setdefault(name, self) is not self
         if other.origin and not neighbour.origin:
             return False  # as always in Python, a module comes before a folder that has no `__init__.py`
-        is_installed = place not in _folders and place != Path(sys.path[0]).resolve()
+        is_installed = folder not in _folders and folder != Path(sys.path[0]).resolve()
         return not is_installed
 
     def _plugin_module_name(self, file: Path) -> str:
@@ -219,7 +219,7 @@ def _found_elsewhere(name: str) -> ModuleSpec | None:
 
 def _folder_of(spec: ModuleSpec) -> Path | None:
     """The folder in which a top-level module or package lies."""
-    places = list(spec.submodule_search_locations or ())
+    locations = list(spec.submodule_search_locations or ())
     if spec.has_location and spec.origin:
-        places.append(spec.origin)
-    return Path(places[0]).parent.resolve() if places else None
+        locations.append(spec.origin)
+    return Path(locations[0]).parent.resolve() if locations else None

@@ -169,8 +169,8 @@ def _failure(error: BaseException, function: Function) -> EffectError:
 def _located(error: BaseException, file: str) -> str:
     """The error, after the last line of the user's own file that it passed through."""
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
-    place = f"{file}:{lines[-1]}" if lines else file
-    return _encodable(f"{place}: {type(error).__name__}: {error}")
+    location = f"{file}:{lines[-1]}" if lines else file
+    return _encodable(f"{location}: {type(error).__name__}: {error}")
 
 
 def _encodable(text: str) -> str:

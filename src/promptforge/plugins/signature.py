@@ -1,11 +1,14 @@
 """A Python function as a tool sees it: a JSON Schema, and arguments checked against it."""
 
+import ast
 import dataclasses
 import inspect
+import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from inspect import Parameter
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -15,9 +18,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from promptforge.base.json import to_json
 from promptforge.contract.effects import EffectError
-from promptforge.plugins.annotations import evaluated_signature
-from promptforge.plugins.fitting import fit
-from promptforge.plugins.tool import Arguments
+from promptforge.plugins.tool import Arguments, fit
 
 _FAULTS_SHOWN = 5
 
@@ -26,7 +27,7 @@ class Signature:
     """A function's description and schema, and the conversion of a tool call's arguments for it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        signature = evaluated_signature(function)
+        signature = _evaluated_signature(function)
         self._fixed = function.keywords if isinstance(function, partial) else {}  # not for callers to see or set
         everything = [parameter for parameter in signature.parameters.values() if parameter.name not in self._fixed]
         self._function = function
@@ -53,8 +54,8 @@ class Signature:
 def _faults(error: ValidationError) -> str:
     faults = []
     for fault in error.errors()[:_FAULTS_SHOWN]:
-        place = ".".join(str(step) for step in fault["loc"])
-        faults.append(f"{place}: {fault['msg']}")
+        path = ".".join(str(step) for step in fault["loc"])
+        faults.append(f"{path}: {fault['msg']}")
     return "; ".join(faults)
 
 
@@ -112,3 +113,55 @@ def _is_data(hint: Any) -> bool:
     if not isinstance(kind, type) or issubclass(kind, str | bytes):
         return False
     return issubclass(kind, Collection | BaseModel) or dataclasses.is_dataclass(kind)
+
+
+def _evaluated_signature(function: Callable[..., Any]) -> inspect.Signature:
+    """With its annotations evaluated, also those that name what is imported only under `if TYPE_CHECKING:`.
+
+    A return type that cannot be evaluated counts as none. A parameter's raises, as its values depend on it.
+    """
+    signature, names = inspect.signature(function), dict(_globals_of(function))
+    fixed = function.keywords if isinstance(function, partial) else {}
+    parameters = [
+        p if p.name in fixed else p.replace(annotation=_evaluated(p.annotation, names))
+        for p in signature.parameters.values()
+    ]
+    returned = signature.empty
+    with suppress(Exception):
+        returned = _evaluated(signature.return_annotation, names)
+    return signature.replace(parameters=parameters, return_annotation=returned)
+
+
+def _globals_of(function: Callable[..., Any]) -> dict[str, Any]:
+    function = inspect.unwrap(function)
+    if isinstance(function, partial):
+        return _globals_of(function.func)
+    found = getattr(function, "__globals__", None) or getattr(type(function).__call__, "__globals__", None)
+    return found or getattr(sys.modules.get(function.__module__), "__dict__", {})
+
+
+def _evaluated(annotation: Any, names: dict[str, Any]) -> Any:
+    while isinstance(annotation, str):
+        try:
+            return eval(annotation, names)
+        except NameError as error:
+            if not error.name or error.name in names or not _import_name(error.name, names):
+                raise
+    return annotation
+
+
+def _import_name(name: str, names: dict[str, Any]) -> bool:
+    """Runs the file's own import of `name`, which it had left to type checkers. False if it has none."""
+    for statement in _deferred_imports(names.get("__file__")):
+        for alias in statement.names:
+            if name == (alias.asname or alias.name.partition(".")[0]):
+                statement.names = [alias]
+                exec(ast.unparse(statement), names)
+                return True
+    return False
+
+
+def _deferred_imports(file: str | None) -> Iterator[ast.Import | ast.ImportFrom]:
+    for block in ast.parse(Path(file).read_bytes()).body if file else ():
+        if isinstance(block, ast.If) and ast.unparse(block.test).endswith("TYPE_CHECKING"):
+            yield from (line for line in block.body if isinstance(line, ast.Import | ast.ImportFrom))

@@ -14,12 +14,11 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from promptforge.base.json import map_texts, to_json
-from promptforge.config import spellings
 from promptforge.config.settings import Config, ModelSpec, PluginSpec
-from promptforge.config.spellings import Span, Spelling
 from promptforge.contract.envelope import with_renewed_nonces
 from promptforge.models.providers import PROVIDERS
-from promptforge.redaction.key_shapes import shaped_keys
+from promptforge.redaction import patterns
+from promptforge.redaction.patterns import Span, Spelling, shaped_keys
 
 MASK = "<key>"
 SERVER_MASK = "***"  # in what a model's or a Plugin's server said
@@ -142,17 +141,17 @@ class Secrets:
     def _encoded_spans(self, text: str) -> list[Span]:
         if not self._encoded:
             return []
-        squeezed = spellings.squeezed(text)
+        squeezed = patterns.squeezed(text)
         return [span for spelling in self._encoded if spelling.clue in squeezed for span in spelling.spans_in(text)]
 
     @cached_property
     def _written(self) -> list[Spelling]:
-        values = (spellings.written(value, self.is_for_runs and len(value) < _SHORTEST) for value in self.values)
-        return [*values, *map(spellings.labelled, self.words)]
+        values = (patterns.written(value, self.is_for_runs and len(value) < _SHORTEST) for value in self.values)
+        return [*values, *map(patterns.labelled, self.words)]
 
     @cached_property
     def _encoded(self) -> list[Spelling]:
-        return [spelling for value in (*self.values, *self.words) for spelling in spellings.encoded(value)]
+        return [spelling for value in (*self.values, *self.words) for spelling in patterns.encoded(value)]
 
     def _masked_base64(self, found: re.Match[str]) -> str:
         with suppress(ValueError):  # a word that is no base64 after all
@@ -291,8 +290,8 @@ def _in_named(values: Mapping[str, str]) -> Iterator[str]:
 
 
 def _in_address(address: str) -> Iterator[str]:
-    place, _, query = address.partition("?")
-    user_and_password = place.partition("://")[2].rpartition("@")[0]
+    base, _, query = address.partition("?")
+    user_and_password = base.partition("://")[2].rpartition("@")[0]
     user, _, password = user_and_password.partition(":")
     if password or _looks_like_token(user):
         yield from (password or user, unquote(password or user))
@@ -313,8 +312,8 @@ def _in_command(words: tuple[str, ...]) -> Iterator[str]:
 
 
 def _looks_like_token(value: str) -> bool:
-    is_place = "://" in value or value.startswith(("~", "./")) or _is_existing_path(value)
-    return len(value) >= _TOKEN_LENGTH and " " not in value and not is_place
+    is_location = "://" in value or value.startswith(("~", "./")) or _is_existing_path(value)
+    return len(value) >= _TOKEN_LENGTH and " " not in value and not is_location
 
 
 def _is_word(value: str) -> bool:

@@ -18,11 +18,11 @@ from promptforge.cost.prices import PriceList
 from promptforge.journal.journal import Journal
 from promptforge.models.client import ModelClient
 from promptforge.models.nodes import Endpoints
-from promptforge.plugins.shared_servers import SharedServers
+from promptforge.plugins.session import SharedServers
 from promptforge.redaction.secrets import Secrets, secrets_of
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.workers import Workers
-from promptforge.system.watchdog import Watchdog
+from promptforge.system.processes import Watchdog
 
 if TYPE_CHECKING:
     from promptforge.documents.search.shelf import Shelf

@@ -231,10 +231,6 @@ class Session(ABC):
     def _located(self, error: PromptError) -> PromptError:
         """Gives a failure of the program its file, and a column where it has only a line."""
         program = self._spec.program
-        if self._spec.vibe_config and error.kind == "Completion" and error.hint:
-            from promptforge.config.vibe import in_vibe_terms
-
-            error.hint = in_vibe_terms(error.hint)
         if error.kind not in ("Usage", "Record") and error.path in (None, program.path):
             error.path, error.source = program.path_of(error.file), program.source_of(error.file)
             error.name = error.name or program.name_in(error.file)

@@ -10,8 +10,7 @@ from pathlib import Path
 from promptforge.base.text import for_double_quotes
 from promptforge.contract.effects import OVER_LIMIT, EffectError
 from promptforge.contract.limits import Limits
-from promptforge.system.processes import Finished, TooMuchOutput, run_program
-from promptforge.system.watchdog import Watchdog
+from promptforge.system.processes import Finished, TooMuchOutput, Watchdog, run_program
 
 # The values arrive as a nameless file: the environment would cap their size, and `ps` would show arguments.
 # This stays on the script's first line, so that the shell's messages count lines as the author does.

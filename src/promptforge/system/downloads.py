@@ -12,7 +12,7 @@ from promptforge.contract.effects import EffectError
 from promptforge.documents.decoding import decode, page_encoding
 from promptforge.documents.extract import image_type, is_document
 from promptforge.system.paths import abridged, new_file
-from promptforge.web.download import Download, download
+from promptforge.web.fetcher import Download, download
 
 
 async def get(url: str, settings: WebSettings) -> Download:

@@ -25,7 +25,7 @@ from promptforge.base.text import trim
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import Config
 from promptforge.contract.effects import EffectError
-from promptforge.system.watchdog import Watchdog
+from promptforge.system.processes import Watchdog
 
 Request = dict[str, Any]
 
@@ -36,7 +36,7 @@ class SystemSession:
     """Performs a run's `command` and `system` effects. The parts load on first use.
 
     Commands run in `folder`, and relative paths start there; None means the process's current folder.
-    `run_folder` gives the place for the run's own files. Without `use_clipboard`, the operators that copy do nothing.
+    `run_folder` gives the folder for the run's own files. Without `use_clipboard`, the operators that copy do nothing.
     """
 
     def __init__(
@@ -69,8 +69,8 @@ class SystemSession:
                     return await self._screenshot()
             return await in_thread(self._blocking, request)
         except OSError as error:
-            place = f" '{error.filename}'" if error.filename else ""
-            raise EffectError(f"Cannot {_VERBS.get(request['op'], 'read')}{place}: {error.strerror or error}") from None
+            name = f" '{error.filename}'" if error.filename else ""
+            raise EffectError(f"Cannot {_VERBS.get(request['op'], 'read')}{name}: {error.strerror or error}") from None
 
     def _blocking(self, request: Request) -> Any:
         from promptforge.system import paths
@@ -139,18 +139,22 @@ class SystemSession:
             await asyncio.gather(*tasks.values(), return_exceptions=True)
 
     async def _fetch(self, item: str) -> str:
-        from promptforge.system import downloads, paths
+        from promptforge.system import paths
 
         if trim(item).startswith(_WEB):
+            from promptforge.system import downloads
+
             page = await downloads.get(trim(item), self._config.web)
             return paths.name_of(await in_thread(downloads.save, page, self._run_folder()))
         return paths.real_name(item, "file", self._folder) or item
 
     async def _image(self, query: str) -> str:
         from promptforge.documents.extract import image_type
-        from promptforge.system import downloads, paths
+        from promptforge.system import paths
 
         if query.startswith(_WEB):
+            from promptforge.system import downloads
+
             data = (await downloads.get(query, self._config.web)).body
         elif file := paths.first_existing(query, self._folder, os.path.isfile):
             data = await in_thread(file.read_bytes)

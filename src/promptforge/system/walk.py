@@ -78,7 +78,7 @@ def _inherited_rules(root: Path, is_strict: bool) -> _Rules:
     """The rules between the repository's top and `root`. None, if they exclude the very folder asked for."""
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
-    rules = tuple(own for folder in above for own in _rules_in(folder, is_strict))
+    rules = tuple(rule for folder in above for rule in _rules_in(folder, is_strict))
     return () if _ignored(f"{root}/", rules) else rules
 
 

@@ -17,8 +17,8 @@ from ada_url import URL
 from aiohttp.abc import AbstractResolver, ResolveResult
 
 from promptforge.base.threads import in_thread
-from promptforge.web.addresses import is_blocked
-from promptforge.web.policy import FetchError, Policy, SoftError, allow_hint, host_of, parse, shown
+from promptforge.config.settings import WebSettings
+from promptforge.web.policy import FetchError, Policy, SoftError, allow_hint, host_of, is_blocked, parse, shown
 
 USER_AGENT = "promptforge-py"
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -160,3 +160,17 @@ class _PinnedResolver(AbstractResolver):
 
     async def close(self) -> None:
         pass
+
+
+@dataclass(frozen=True, slots=True)
+class Download:
+    url: str  # after redirects
+    content_type: str  # the whole header; empty when there was none
+    body: bytes
+
+
+async def download(url: str, settings: WebSettings) -> Download:
+    """A URL's bytes, for the pipeline operator `fetch`. Raises `EffectError`, also for a status other than 2xx."""
+    policy = Policy(settings.allow, plain_http=True, any_port=True, redirects=10, total_seconds=60)
+    async with get(url, policy) as page:
+        return Download(page.url.href, page.content_type or "", await page.read_whole())

@@ -14,7 +14,6 @@ from promptforge.base.text import escape_controls, trim
 from promptforge.config.settings import WebSettings
 from promptforge.contract.effects import EffectError
 from promptforge.models.network import certificates, proxy_for
-from promptforge.web.brave import brave_country, brave_language
 from promptforge.web.fetcher import USER_AGENT, read_at_most
 from promptforge.web.query import QUERY_CHARS, search_error
 
@@ -27,6 +26,20 @@ _ERROR_BYTES = 2000
 _MALFORMED = "malformed search response"
 _SEARXNG_RANGES = {"pd": "day", "pw": "week", "pm": "month", "py": "year"}
 _SEARXNG_FILTERS = {"off": 0, "moderate": 1, "strict": 2}
+
+# Where Brave's codes differ from the usual ones.
+_BRAVE_LANGUAGES = {
+    "en-gb": "en-gb",
+    "ja": "jp",
+    "no": "nb",
+    "pt": "pt-pt",
+    "pt-br": "pt-br",
+    "zh": "zh-hans",
+    "zh-hant": "zh-hant",
+    "zh-hk": "zh-hant",
+    "zh-mo": "zh-hant",
+    "zh-tw": "zh-hant",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +68,9 @@ def _brave_request(query: dict[str, Any], settings: WebSettings) -> _Request:
         raise search_error(f"the environment variable {settings.search_key_env} holds no Brave Search key")
     parameters = {name: query.get(name) for name in ("count", "freshness", "safesearch")}
     if "country" in query:
-        parameters["country"] = brave_country(query["country"])
+        parameters["country"] = _brave_country(query["country"])
     if "search_lang" in query:
-        parameters["search_lang"] = brave_language(query["search_lang"], query.get("country"))
+        parameters["search_lang"] = _brave_language(query["search_lang"], query.get("country"))
     parameters |= {"q": _with_sites(query), "result_filter": "web", "text_decorations": "false"}
     return _Request(settings.search_url or BRAVE_URL, parameters, key)
 
@@ -219,3 +232,16 @@ def _is_wanted(url: str, query: dict[str, Any]) -> bool:
 
 def _hostname(url: str) -> str:
     return URL(url).hostname.strip(".") if URL.can_parse(url) else url
+
+
+def _brave_language(language: str, country: str | None) -> str:
+    """Brave's code for a tag such as `ja`, `de-AT` or `zh_TW`. The country settles a bare `pt` or `zh`."""
+    base, *subtags = language.strip().lower().replace("_", "-").split("-")
+    if not subtags and country and base in ("pt", "zh"):
+        subtags = [country.lower()]
+    return _BRAVE_LANGUAGES.get("-".join([base, *subtags[:1]])) or _BRAVE_LANGUAGES.get(base, base)
+
+
+def _brave_country(country: str) -> str:
+    code = country.strip().upper()
+    return "GB" if code == "UK" else code

@@ -10,8 +10,7 @@ from collections import Counter
 from time import monotonic
 
 from promptforge.contract.chat import ChatRequest
-from promptforge.models.caching.layout import Place, places_in, with_marks
-from promptforge.models.caching.styles import Style
+from promptforge.models.caching.layout import Prefix, Style, prefixes_in, with_marks
 from promptforge.models.providers import Body
 
 LIFE_SECONDS = 290  # providers keep a prefix for at least five minutes from its last use
@@ -22,7 +21,7 @@ _MOST_LOST_BETS = 4
 _DEEPEST_ROUND = 3  # later rounds of a tool loop count as this one
 
 
-class _Entry:
+class _CachedPrefix:
     """A prefix that the provider has cached, or is about to."""
 
     def __init__(self, cuts: frozenset[bytes], is_bet: bool) -> None:
@@ -41,27 +40,27 @@ class PromptCache:
         self._seen_before: Counter[bytes] = Counter()
         self._turned_at = monotonic()
         self._unplanned: Counter[bytes] = Counter()  # the same, of the requests that have no plan yet
-        self._entries: dict[bytes, _Entry] = {}
+        self._entries: dict[bytes, _CachedPrefix] = {}
         self._lost_bets = 0
         # For each round of a tool loop, how often another has followed.
         self._goes_on = [0.0] + [1.0] * _DEEPEST_ROUND
 
     async def plan(self, body: Body, request: ChatRequest, is_retry: bool) -> "Plan":
         """Waits while another request warms a prefix of this one. The caller must `close` the plan."""
-        places = places_in(body, self.style)
-        digests = [place.digest for place in places]
+        prefixes = prefixes_in(body, self.style)
+        digests = [prefix.digest for prefix in prefixes]
         if not is_retry:
             self._remember(digests)
         self._unplanned.update(digests)
         try:
             await asyncio.sleep(0)  # the arms that started with this one are announced too
-            while (cached := self._longest_cached(places)) and (warming := self._entries[cached.digest].warming):
+            while (cached := self._longest_cached(prefixes)) and (warming := self._entries[cached.digest].warming):
                 await warming.wait()
         finally:
             for digest in digests:
                 if left := self._unplanned.pop(digest) - 1:
                     self._unplanned[digest] = left
-        return self._plan(places, cached, request)
+        return self._plan(prefixes, cached, request)
 
     def round_ended(self, request: ChatRequest, calls_tools: bool) -> None:
         if request.get("tools"):
@@ -74,18 +73,18 @@ class PromptCache:
         if age > LIFE_SECONDS / 2 or len(self._seen) > _MOST_REMEMBERED:
             self._seen_before = self._seen if age < LIFE_SECONDS else Counter()
             self._seen, self._turned_at = Counter(), now
-            self._entries = {key: own for key, own in self._entries.items() if own.warming or own.expires > now}
+            self._entries = {key: kept for key, kept in self._entries.items() if kept.warming or kept.expires > now}
         self._seen.update(digests)
 
-    def _longest_cached(self, places: list[Place]) -> Place | None:
+    def _longest_cached(self, prefixes: list[Prefix]) -> Prefix | None:
         now = monotonic()
-        for place in reversed(places):
-            if (entry := self._entries.get(place.digest)) and (entry.warming or entry.expires > now):
-                return place
+        for prefix in reversed(prefixes):
+            if (entry := self._entries.get(prefix.digest)) and (entry.warming or entry.expires > now):
+                return prefix
         return None
 
-    def _plan(self, places: list[Place], cached: Place | None, request: ChatRequest) -> "Plan":
-        plan, cuts = Plan(self.style, places), frozenset[bytes]()
+    def _plan(self, prefixes: list[Prefix], cached: Prefix | None, request: ChatRequest) -> "Plan":
+        plan, cuts = Plan(self.style, prefixes), frozenset[bytes]()
         if cached:
             entry = self._entries[cached.digest]
             if entry.is_bet:
@@ -94,56 +93,56 @@ class PromptCache:
             plan.read(cached, entry)
         depth = _depth(request)
         # A loop's later rounds share their history with their own earlier ones, which says nothing of the future.
-        written = [] if depth else self._worth_writing(places, cached.size if cached else 0)
+        written = [] if depth else self._worth_writing(prefixes, cached.size if cached else 0)
         expects_more = request.get("tools") and self._goes_on[depth] > 1 / 3
-        history = places[-1] if places and expects_more else None
+        history = prefixes[-1] if prefixes and expects_more else None
         if history and history != cached and history not in written:
             written.append(history)
-        for place in written:
-            cuts = cuts if place.offset is None else cuts | {place.digest}
-            entry = _Entry(cuts, is_bet=place != history and place.digest not in self._unplanned)
-            if earlier := self._entries.get(place.digest):
+        for prefix in written:
+            cuts = cuts if prefix.offset is None else cuts | {prefix.digest}
+            entry = _CachedPrefix(cuts, is_bet=prefix != history and prefix.digest not in self._unplanned)
+            if earlier := self._entries.get(prefix.digest):
                 entry.failed_warmers = earlier.failed_warmers
             self._lost_bets += entry.is_bet  # until it is read
-            self._entries[place.digest] = entry
-            plan.write(place, entry)
-        plan.cuts = [place for place in places if place.digest in cuts]
+            self._entries[prefix.digest] = entry
+            plan.write(prefix, entry)
+        plan.cuts = [prefix for prefix in prefixes if prefix.digest in cuts]
         return plan
 
-    def _worth_writing(self, places: list[Place], cached_size: int) -> list[Place]:
-        """Of the places where other requests part from this one, the first and the last."""
-        sharers = [self._seen[place.digest] + self._seen_before[place.digest] for place in places]
+    def _worth_writing(self, prefixes: list[Prefix], cached_size: int) -> list[Prefix]:
+        """Of the prefixes after which other requests part from this one, the first and the last."""
+        sharers = [self._seen[prefix.digest] + self._seen_before[prefix.digest] for prefix in prefixes]
         # That a prefix came twice suggests a third time, unless such bets have kept on losing.
         enough = 2 if self._lost_bets < _MOST_LOST_BETS else 3
         partings, size = [], cached_size
-        for place, count, next_count in zip(places, sharers, [*sharers[1:], 0], strict=False):
-            is_wanted = count >= enough or place.digest in self._unplanned
-            if is_wanted and count > next_count and place.size >= size + _LEAST_GAIN:
-                partings.append(place)
-                size = place.size
+        for prefix, count, next_count in zip(prefixes, sharers, [*sharers[1:], 0], strict=False):
+            is_wanted = count >= enough or prefix.digest in self._unplanned
+            if is_wanted and count > next_count and prefix.size >= size + _LEAST_GAIN:
+                partings.append(prefix)
+                size = prefix.size
         return partings if len(partings) <= 2 else [partings[0], partings[-1]]
 
 
 class Plan:
     """The marks of one request."""
 
-    def __init__(self, style: Style, places: list[Place]) -> None:
-        self.cuts: list[Place] = []
+    def __init__(self, style: Style, prefixes: list[Prefix]) -> None:
+        self.cuts: list[Prefix] = []
         self.exempt_tokens = 0  # about how many will not count against the rate limit
         self.writes = False
         self._style = style
-        self._key = places[0].digest.hex() if places else None  # the same for all that share any prefix
-        self._marks: list[Place] = []
-        self._read: list[_Entry] = []
-        self._written: list[_Entry] = []
+        self._key = prefixes[0].digest.hex() if prefixes else None  # the same for all that share any prefix
+        self._marks: list[Prefix] = []
+        self._read: list[_CachedPrefix] = []
+        self._written: list[_CachedPrefix] = []
 
-    def read(self, place: Place, entry: _Entry) -> None:
-        self._marks.append(place)
+    def read(self, prefix: Prefix, entry: _CachedPrefix) -> None:
+        self._marks.append(prefix)
         self._read.append(entry)
-        self.exempt_tokens = 0 if self._style.is_openais else place.size // 4
+        self.exempt_tokens = 0 if self._style.is_openais else prefix.size // 4
 
-    def write(self, place: Place, entry: _Entry) -> None:
-        self._marks.append(place)
+    def write(self, prefix: Prefix, entry: _CachedPrefix) -> None:
+        self._marks.append(prefix)
         self._written.append(entry)
         self.writes = True
         if entry.failed_warmers < _MOST_WARMERS:

@@ -1,19 +1,27 @@
-"""A request's body as the provider's cache reads it: the places where a prefix may end, and marks put there."""
+"""How each provider is told what to cache: where in a request's body a prefix may end, and the marks put there."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from promptforge.base.json import to_json
-from promptforge.models.caching.styles import Style
+from promptforge.config.settings import ModelSpec
 from promptforge.models.providers import Body
+
+_CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_USERS_OWN = ("cache_control", "prompt_cache_options")
+_BEFORE_BREAKPOINTS = re.compile(r"^(ft:)?((chat)?gpt-([34]|5(\.[0-5])?(?![.\d]))|o\d)")
+# A mark on less than a model's smallest prefix is ignored and costs nothing, so it is safe to guess low.
+_SMALLEST_TOKENS = {r"(haiku-4|opus-4)[-.][56]\b": 4096, r"3([-.]5)?-haiku": 2048, "": 1024}
 
 BYTES_PER_TOKEN = 3  # on the low side, so that no prefix which could be cached is passed over
 _IMAGE_BYTES = 4000  # the text that costs about as much
-# Places are at least this share of the text before them apart, so a huge request has only a few thousand.
+# Each prefix is longer than the last by at least this share, so a huge request has only a few thousand.
 _FINENESS = 256
 # Requests that differ in one of these share nothing.
 _SETTINGS = ("thinking", "output_config", "reasoning", "reasoning_effort", "text", "response_format")
@@ -22,8 +30,27 @@ _MARKABLE = ("text", "input_text", "image", "input_image", "image_url", "tool_us
 Path = tuple[str | int, ...]  # the keys that lead from the body to a text or a list of blocks
 
 
-class Place(Struct, frozen=True, gc=False):
-    """Where a prefix may end: after a block, or after a line inside one."""
+class Style(NamedTuple):
+    wire: str
+    mark: dict[str, Any]  # what is added to a prefix's last block; nothing if the provider finds prefixes by itself
+    smallest_tokens: int
+    is_openais: bool = False  # it takes a key, and counts cached tokens against its rate limit
+
+
+def style_of(spec: ModelSpec, wire: str) -> Style | None:
+    """None if the provider takes no marks, or the user's `extra_body` sees to them."""
+    if any(field in spec.extra_body for field in _USERS_OWN):
+        return None
+    if wire == "messages" or (spec.provider == "openrouter" and wire == "chat" and "anthropic/" in spec.model):
+        smallest = next(tokens for pattern, tokens in _SMALLEST_TOKENS.items() if re.search(pattern, spec.model))
+        return Style(wire, _CACHE_CONTROL, smallest)
+    if wire == "responses" or (spec.provider == "openai" and wire == "chat"):
+        return Style(wire, {} if _BEFORE_BREAKPOINTS.match(spec.model) else _BREAKPOINT, 1024, is_openais=True)
+    return None
+
+
+class Prefix(Struct, frozen=True, gc=False):
+    """A start of the request that could be cached. It ends after a block, or after a line inside one."""
 
     digest: bytes  # of the whole prefix
     size: int  # in bytes
@@ -32,10 +59,10 @@ class Place(Struct, frozen=True, gc=False):
     offset: int | None  # in the block's text; None at its end
 
 
-def places_in(body: Body, style: Style) -> list[Place]:
+def prefixes_in(body: Body, style: Style) -> list[Prefix]:
     """In order, from the smallest prefix that the provider caches."""
     smallest = style.smallest_tokens * BYTES_PER_TOKEN
-    digest, size, places = blake2b(to_json([body.get(name) for name in _SETTINGS]), digest_size=12), 0, []
+    digest, size, prefixes = blake2b(to_json([body.get(name) for name in _SETTINGS]), digest_size=12), 0, []
     for path, role, content, takes_marks in _contents(body, style):
         for index, block in enumerate([{"type": "text", "text": content}] if isinstance(content, str) else content):
             digest.update(f"\0{role}\0".encode())
@@ -45,8 +72,8 @@ def places_in(body: Body, style: Style) -> list[Place]:
                 digest.update(piece)
                 size += _IMAGE_BYTES if is_image else len(piece)
                 if is_markable and size >= smallest:
-                    places.append(Place(digest.digest(), size, path, index, offset))
-    return places
+                    prefixes.append(Prefix(digest.digest(), size, path, index, offset))
+    return prefixes
 
 
 def _contents(body: Body, style: Style) -> Iterator[tuple[Path, str, Any, bool]]:
@@ -83,11 +110,11 @@ def _pieces(block: Body, size: int, smallest: int) -> Iterator[tuple[bytes, int 
     yield text[start:].encode(errors="replace") + b"\0", None
 
 
-def with_marks(body: Body, style: Style, cuts: Collection[Place], marks: Collection[Place]) -> Body:
-    """A copy of the body, with its texts cut into blocks at those places. The body itself is left as it is."""
-    by_path: dict[Path, dict[int, list[Place]]] = defaultdict(lambda: defaultdict(list))
-    for place in sorted({*cuts, *marks}, key=lambda place: place.size):
-        by_path[place.path][place.block].append(place)
+def with_marks(body: Body, style: Style, cuts: Collection[Prefix], marks: Collection[Prefix]) -> Body:
+    """A copy of the body, with its texts cut into blocks where those prefixes end. The body itself is left as it is."""
+    by_path: dict[Path, dict[int, list[Prefix]]] = defaultdict(lambda: defaultdict(list))
+    for prefix in sorted({*cuts, *marks}, key=lambda prefix: prefix.size):
+        by_path[prefix.path][prefix.block].append(prefix)
     marked = {name: list(value) if name in ("input", "messages") else value for name, value in body.items()}
     for path, by_block in by_path.items():
         holder: Any = marked
@@ -103,12 +130,12 @@ def with_marks(body: Body, style: Style, cuts: Collection[Place], marks: Collect
     return marked
 
 
-def _cut(block: Body, places: list[Place], marks: Collection[Place], style: Style) -> Iterator[Body]:
+def _cut(block: Body, prefixes: list[Prefix], marks: Collection[Prefix], style: Style) -> Iterator[Body]:
     start = 0
-    for place in places:
-        if place.offset is not None:
-            yield block | {"text": block["text"][start : place.offset]} | (style.mark if place in marks else {})
-            start = place.offset
+    for prefix in prefixes:
+        if prefix.offset is not None:
+            yield block | {"text": block["text"][start : prefix.offset]} | (style.mark if prefix in marks else {})
+            start = prefix.offset
     rest = block | {"text": block["text"][start:]} if start else block
-    is_marked = any(place.offset is None and place in marks for place in places)
+    is_marked = any(prefix.offset is None and prefix in marks for prefix in prefixes)
     yield rest | style.mark if is_marked else rest

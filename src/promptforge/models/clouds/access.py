@@ -6,9 +6,8 @@ from importlib.util import find_spec
 from urllib.parse import quote
 
 from promptforge.contract.errors import install_hint
-from promptforge.models.clouds import places
-from promptforge.models.clouds.credentials import Credentials, Grant, Vendor
-from promptforge.models.clouds.vendors import Aws, Entra, Google
+from promptforge.models.clouds import addresses
+from promptforge.models.clouds.credentials import Aws, Credentials, Entra, Google, Grant, Vendor
 from promptforge.models.failures import CREDENTIALS, NO_ACCESS, NoKey, RoundError, masked
 from promptforge.models.network import shown
 from promptforge.models.nodes import Node
@@ -40,10 +39,10 @@ class Clouds:
         if node not in self._models:
             try:
                 if not node.address:
-                    places.cloud_addresses(node.spec)
+                    addresses.cloud_addresses(node.spec)
                 route = self._transport.route(_url(node), _headers(node))
                 self._models[node] = CloudModel(node, route, self._credentials_of(node), _unwrapper(node))
-            except places.Unplaced as missing:
+            except addresses.NoAddress as missing:
                 raise NoKey(missing.reason, hint=missing.hint) from None
         return self._models[node]
 
@@ -52,16 +51,17 @@ class Clouds:
         spec = node.spec
         if node.key or {"authorization", "api-key"} & {name.lower() for name in spec.headers}:
             return None
-        if not places.is_vendors_own(spec, node.address):
+        if not addresses.is_vendors_own(spec, node.address):
             message = f"your cloud credentials are not sent to {shown(node.address)}, which is not the vendor's"
-            hint = f"name a key in `api_key_env`, or put the address in {places.endpoint_variable(spec)} to trust it"
+            key, variable = spec.key_name("api_key_env"), addresses.endpoint_variable(spec)
+            hint = f"name a key in {key}, or put the address in {variable} to trust it"
             raise NoKey(message, hint=hint)
         vendor: Vendor
         if spec.provider == "azure":
-            audience = places.entra_scope(node.address)
+            audience = addresses.entra_scope(node.address)
             vendor = Entra(audience)
         elif spec.provider == "bedrock":
-            audience = places.aws_region(spec, node.address)
+            audience = addresses.aws_region(spec, node.address)
             vendor = Aws(audience)
         else:
             audience, vendor = "", Google()

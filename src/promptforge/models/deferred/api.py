@@ -1,4 +1,4 @@
-"""What the batch APIs have in common. Every request here raises `RoundError` if it fails."""
+"""Which models have a batch API, and what those APIs have in common. A request that fails raises `RoundError`."""
 
 from __future__ import annotations
 
@@ -11,9 +11,12 @@ from urllib.parse import quote
 import msgspec
 
 from promptforge.base.json import from_json
+from promptforge.config.settings import ModelSpec
+from promptforge.contract.errors import usage_error
+from promptforge.contract.spec import spelled
 from promptforge.models.failures import malformed
 from promptforge.models.nodes import Node
-from promptforge.models.providers import Body
+from promptforge.models.providers import Body, provider_of
 
 if TYPE_CHECKING:
     from promptforge.models.transport import Transport
@@ -121,6 +124,21 @@ class BatchApi(ABC):
     def _live_path(self) -> str:
         """Such as `/responses`."""
         return self.node.model.dialect.wire.path("").removeprefix("/v1")
+
+
+def batch_api_of(model: ModelSpec) -> type[BatchApi]:
+    """Raises `PromptError` if it has none that we speak."""
+    if model.provider == "anthropic" and provider_of(model).wire == "messages":
+        from promptforge.models.deferred.anthropic import AnthropicBatches
+
+        return AnthropicBatches
+    if model.provider == "openai" and provider_of(model).wire in ("responses", "chat"):
+        from promptforge.models.deferred.openai import OpenAiBatches
+
+        return OpenAiBatches
+    defer = spelled("is_deferred")
+    hint = f"choose a model whose `provider` is `anthropic` or `openai`, or leave out {defer}"
+    raise usage_error(f"{defer} needs a batch API, and none is known for the model `{model.name}`", hint)
 
 
 def shaped(data: Any, shape: type[T]) -> T:

@@ -6,7 +6,7 @@ in one wave, and those that read it wait for the next, just as live calls wait f
 
 from promptforge.contract.chat import ChatRequest, Usage
 from promptforge.models.caching.cache import LIFE_SECONDS, Plan, PromptCache
-from promptforge.models.caching.styles import style_of
+from promptforge.models.caching.layout import style_of
 from promptforge.models.providers import Body
 from promptforge.models.wire.dialect import Dialect
 

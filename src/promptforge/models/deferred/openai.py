@@ -87,7 +87,7 @@ class OpenAiBatches(BatchApi):
             done=counts.completed + counts.failed,
             label=(batch.metadata or {}).get(_LABEL),
             result_paths=[
-                f"/files/{in_path(own)}/content" for own in (batch.output_file_id, batch.error_file_id) if own
+                f"/files/{in_path(file)}/content" for file in (batch.output_file_id, batch.error_file_id) if file
             ],
             rest=_rest_of(batch),
             input_file=batch.input_file_id,

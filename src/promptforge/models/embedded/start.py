@@ -21,10 +21,9 @@ from promptforge.base.json import from_json, to_json
 from promptforge.config.settings import ModelSpec
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import install_hint
-from promptforge.models.binding import CHOICES
+from promptforge.models.binding import DEFAULT_WINDOW, STANDARD_SIZE, how_to_choose, is_file
 from promptforge.models.embedded.weights import on_disk
 from promptforge.models.failures import NO_ACCESS
-from promptforge.models.local_names import DEFAULT_WINDOW, STANDARD_SIZE, is_file
 
 _LIBRARIES = ("xllamacpp", "huggingface_hub", "gguf")
 _RECEIVE_SECONDS = 3600.0  # a processor can take many minutes to read a long prompt
@@ -79,14 +78,14 @@ _children_lock = threading.Lock()  # each thread has its own event loop, and all
 async def serve(spec: ModelSpec, confirm_download: Callable[[str], Awaitable[bool]] | None) -> ModelSpec:
     """The spec by which to reach the running model."""
     if not all(map(find_spec, _LIBRARIES)):
-        hint = f"{install_hint('local')}; or {CHOICES}"
+        hint = f"{install_hint('local')}; or {how_to_choose()}"
         raise EffectError(NO_ACCESS, "the embedded model's libraries are not installed", hint)
     if is_file(spec.model) and not os.path.isfile(spec.model):
         raise EffectError(f"no such model file: {spec.model}")
     if spec.implicit and not on_disk(spec.model):
         question = f"No model is chosen. Download {spec.model} ({STANDARD_SIZE}) and run it on this machine?"
         if not (confirm_download and await confirm_download(question)):
-            raise EffectError(NO_ACCESS, "no model is chosen", CHOICES)
+            raise EffectError(NO_ACCESS, "no model is chosen", how_to_choose())
     child = _running(spec.model, spec.context or DEFAULT_WINDOW, spec.concurrency)
     answer = await asyncio.wrap_future(child.answer)
     if "error" in answer:

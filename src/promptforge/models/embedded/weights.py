@@ -10,7 +10,7 @@ from urllib.parse import quote
 from promptforge.base.folders import cache_folder
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.effects import EffectError
-from promptforge.models.local_names import TINY, is_file
+from promptforge.models.binding import TINY, is_file
 
 _USUAL_QUANTS = ("Q4_K_M", "Q4_K_S", "Q4_0", "MXFP4", "Q5_K_M", "Q8_0")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")

@@ -175,9 +175,9 @@ class Stream(Reader):
         """Keeps the calls in the order of their indexes. One that has none goes last."""
         if index is None:
             index = self.indexes[-1] if self.indexes else 0
-        place = bisect_right(self.indexes, index)
-        self.calls.insert(place, call)
-        self.indexes.insert(place, index)
+        position = bisect_right(self.indexes, index)
+        self.calls.insert(position, call)
+        self.indexes.insert(position, index)
 
     def _detail(self, detail: Body) -> None:
         """OpenRouter streams a reasoning block in pieces, and wants it back whole."""

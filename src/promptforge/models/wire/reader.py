@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from promptforge.base.json import MAX_DEPTH, from_json, is_too_deep
 from promptforge.base.text import WHITESPACE
+from promptforge.config.settings import ModelSpec
 from promptforge.contract.chat import ChatReply, ToolCall, Usage
 from promptforge.contract.endings import Ending, ending_of
 from promptforge.models.failures import CONNECTION, RoundError, from_stream, malformed
@@ -150,12 +151,11 @@ class Reader:
             self._dispatch(whole[0] if isinstance(whole, list) else whole, body)
         was_cut = not whole and _starts_like_a_reply(body)
         if self.finish_reason is None and not was_cut:
-            hint = "check that `base_url` is the address of the API, which often ends in /v1"
-            raise malformed("the body is not an event stream", hint, body.decode(errors="replace"))
+            raise malformed("the body is not an event stream", _address_hint, body.decode(errors="replace"))
 
     def _add_calls(self, reply: ChatReply) -> None:
         if (ending := ending_of(self.finish_reason)).is_cut_short:
-            hint = "raise `max_tokens`" if ending is Ending.LENGTH else None
+            hint = _limit_hint if ending is Ending.LENGTH else None
             raise malformed(f"tool calls were cut off (finish reason {self.finish_reason})", hint)
         reply["tool_calls"] = [self._tool_call(call) for call in self.calls]
         if opaque := self.opaque():
@@ -263,3 +263,11 @@ class _WithoutThinking:
         if piece := piece.lstrip(WHITESPACE):
             self.step = self.show
             self.step(piece)
+
+
+def _address_hint(model: ModelSpec) -> str:
+    return f"check that {model.key_name('base_url')} is the address of the API, which often ends in /v1"
+
+
+def _limit_hint(model: ModelSpec) -> str:
+    return f"raise {model.key_name('max_tokens')}"

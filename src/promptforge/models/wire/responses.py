@@ -84,7 +84,7 @@ class Stream(Reader):
     def __init__(self, origin: str, on_text: Callable[[str], None] | None = None) -> None:
         super().__init__(origin, on_text)
         self.kept: Body = {}
-        self.places: list[Any] = []  # for each piece of `text`, the index of its message
+        self.text_indexes: list[Any] = []  # for each piece of `text`, the index of its message
         self.commentary: set[Any] = set()  # the indexes of the messages that are no part of the answer
 
     def event(self, event: dict[str, Any]) -> None:
@@ -115,12 +115,12 @@ class Stream(Reader):
         if event["item"].get("phase") == "commentary":
             self.commentary.add(event.get("output_index"))
 
-    def _text(self, place: Any, piece: str) -> None:
-        if place in self.commentary:
+    def _text(self, index: Any, piece: str) -> None:
+        if index in self.commentary:
             self.text.append(string_of(piece))  # kept in case calls follow, but not shown as the answer
         else:
             self.add_text(piece)
-        self.places.append(place)
+        self.text_indexes.append(index)
 
     def _item(self, item: Body) -> None:
         if item["type"] == "function_call":
@@ -139,8 +139,8 @@ class Stream(Reader):
     def _finish(self, response: Body, reason: str) -> None:
         self.finish_reason, self.ended = reason, True
         if not self.calls:
-            pieces = zip(self.places, self.text, strict=True)
-            self.text = [piece for place, piece in pieces if place not in self.commentary]
+            pieces = zip(self.text_indexes, self.text, strict=True)
+            self.text = [piece for index, piece in pieces if index not in self.commentary]
         usage = response.get("usage")
         self.add_usage(
             input_tokens=member(usage, "input_tokens"),

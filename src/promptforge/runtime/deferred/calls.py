@@ -20,7 +20,7 @@ from promptforge.models.adapting import adapt
 from promptforge.models.advice import explained
 from promptforge.models.caching.cache import Plan
 from promptforge.models.client import ModelClient
-from promptforge.models.deferred.offers import batch_api_of
+from promptforge.models.deferred.api import batch_api_of
 from promptforge.models.deferred.results import reply_in
 from promptforge.models.failures import REJECTED, NoKey, RoundError
 from promptforge.models.nodes import Node

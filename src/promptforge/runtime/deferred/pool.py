@@ -10,9 +10,8 @@ from promptforge.base.json import from_json
 from promptforge.contract.events import Emit
 from promptforge.journal.database import Database
 from promptforge.journal.submissions import Entry, Submission, Submissions
-from promptforge.models.deferred.api import BatchApi, Result
+from promptforge.models.deferred.api import BatchApi, Result, batch_api_of
 from promptforge.models.deferred.marks import Marks
-from promptforge.models.deferred.offers import batch_api_of
 from promptforge.models.nodes import Node
 from promptforge.models.providers import Body
 from promptforge.models.transport import Transport

@@ -31,7 +31,7 @@ _GOOGLE_HOSTS = {
 }
 
 
-class Unplaced(Exception):
+class NoAddress(Exception):
     """A part of the address is missing or malformed."""
 
     def __init__(self, reason: str, hint: str) -> None:
@@ -40,12 +40,12 @@ class Unplaced(Exception):
 
 
 def cloud_addresses(spec: ModelSpec) -> tuple[str, ...]:
-    """The base address of each replica. Raises `Unplaced`."""
+    """The base address of each replica. Raises `NoAddress`."""
     build = {"azure": _azure_address, "bedrock": _bedrock_address, "vertex": _vertex_address}[spec.provider or ""]
     endpoints = spec.base_urls or (_named_endpoint(spec),)
     if not all(re.fullmatch(r"(https?://[^\s/?#]\S*)?", endpoint) for endpoint in endpoints):
         variables = " and ".join(_ENDPOINT_VARIABLES[spec.provider or ""])
-        raise Unplaced(f"the endpoint of `{spec.name}` is not an address with https://", f"check {variables}")
+        raise NoAddress(f"the endpoint of `{spec.name}` is not an address with https://", f"check {variables}")
     return tuple(build(spec, endpoint.rstrip("/")) for endpoint in endpoints)
 
 
@@ -66,7 +66,7 @@ def entra_scope(address: str) -> str:
 
 
 def aws_region(spec: ModelSpec, address: str = "") -> str:
-    """The region that the address names, else the one that is configured. Raises `Unplaced`."""
+    """The region that the address names, else the one that is configured. Raises `NoAddress`."""
     if found := re.fullmatch(_VENDORS_ORIGINS["bedrock"], _origin(address)):
         return found["region"]
     region = spec.region or _variable("AWS_REGION", "AWS_DEFAULT_REGION")
@@ -78,9 +78,9 @@ def _azure_address(spec: ModelSpec, endpoint: str) -> str:
     """The v1 API, which needs no dated version. The portal also shows longer addresses, which are cut back."""
     if not endpoint:
         hint = "set AZURE_OPENAI_ENDPOINT, or `base_url` in the configuration, to https://RESOURCE.openai.azure.com"
-        raise Unplaced(f"`{spec.name}` has no endpoint", hint)
-    place, _, query = endpoint.partition("?")
-    root = re.sub(r"(?<!/)/openai(/.*)?$", "", place.rstrip("/"))
+        raise NoAddress(f"`{spec.name}` has no endpoint", hint)
+    base, _, query = endpoint.partition("?")
+    root = re.sub(r"(?<!/)/openai(/.*)?$", "", base.rstrip("/"))
     kept = "&".join(pair for pair in query.split("&") if not pair.startswith("api-version="))
     return f"{root}/openai/v1?{kept}" if kept else f"{root}/openai/v1"
 
@@ -109,7 +109,7 @@ def _checked(value: str, pattern: str, key: str, spec: ModelSpec, variable: str,
     if re.fullmatch(pattern, value):
         return value
     reason = f"`{value}` is not a valid {key}" if value else f"`{spec.name}` has no {key}"
-    raise Unplaced(reason, f"set {variable}, or `{key}` in the configuration, to a {key} such as {example}")
+    raise NoAddress(reason, f"set {variable}, or `{key}` in the configuration, to a {key} such as {example}")
 
 
 @cache  # every run asks for its models' addresses; the arguments are what the answer depends on
@@ -122,7 +122,7 @@ def _region_of_profile(profile: str, config_file: str) -> str:
     try:
         return Session().get_config_variable("region") or ""
     except BotoCoreError as error:
-        raise Unplaced(str(error), "check AWS_PROFILE and the AWS configuration file") from None
+        raise NoAddress(str(error), "check AWS_PROFILE and the AWS configuration file") from None
 
 
 def _named_endpoint(spec: ModelSpec) -> str:

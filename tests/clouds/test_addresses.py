@@ -4,7 +4,7 @@ import anthropic
 import pytest
 
 from promptforge.config.settings import ModelSpec
-from promptforge.models.clouds.places import Unplaced, aws_region, cloud_addresses, entra_scope, is_vendors_own
+from promptforge.models.clouds.addresses import NoAddress, aws_region, cloud_addresses, entra_scope, is_vendors_own
 from promptforge.models.providers import addresses, key_variable, provider_of
 from promptforge.runtime.routes import Routes
 
@@ -60,7 +60,7 @@ def test_a_government_cloud_has_its_own_scope():
     ],
 )
 def test_a_missing_or_malformed_part_of_an_address_is_named(model, named):
-    with pytest.raises(Unplaced) as raised:
+    with pytest.raises(NoAddress) as raised:
         cloud_addresses(model)
     assert named in raised.value.hint
 
