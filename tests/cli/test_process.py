@@ -143,8 +143,8 @@ def test_a_terminal_gets_progress_a_summary_and_no_control_characters_of_the_mod
         while piece := os.read(ours, 4096):
             screen += piece.decode()
     os.close(ours)
-    assert "Arm 1/2 · 1 model call, 9 tokens in, 4 out · \\x1b]0;title" in screen
-    assert "2 model calls, 18 tokens in, 8 out (run " in screen
+    assert "Arm 1/2 · 1 model call, 9 tokens in, 4 out, cost unknown · \\x1b]0;title" in screen
+    assert "2 model calls, 18 tokens in, 8 out, cost unknown (run " in screen
     assert "\x1b]" not in screen
 
 

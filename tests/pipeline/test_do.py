@@ -15,7 +15,7 @@ from support.pipelines import has_ended, source_of, step, val
 from support.scripted import ScriptedServer, last_text
 
 from promptforge.base.version import VERSION
-from promptforge.cli.vibe.frame import framed
+from promptforge.cli.vibe.output import framed
 
 PROGRAM = [str(Path(sys.executable).with_name("promptforge")), "do"]
 HELLO = step("out", "value", "```\nhello {q}\n```\n", val("q", "query_raw"))

@@ -1,10 +1,11 @@
 """The Python API. The package offers these names as its own.
 
-`calls.py` has each call once, as async code. The functions here only choose where it runs and how it is waited for.
+`calls.py` has each call once, as async code. Here each gets the shared runtime, and a twin that blocks.
 """
 
-from datetime import timedelta
-from typing import Any, Unpack
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 from promptforge.api.background import run_blocking
 from promptforge.api.batch import BatchResult
@@ -13,7 +14,6 @@ from promptforge.api.estimates import BatchEstimate, DryRun, Estimate
 from promptforge.api.evaluation import EvalResult
 from promptforge.api.hosts import SHARED_HOST
 from promptforge.api.options import (
-    Arguments,
     BatchOptions,
     CallbackOptions,
     DryRunOptions,
@@ -21,7 +21,6 @@ from promptforge.api.options import (
     Options,
     Plugin,
     ResumeOptions,
-    StrPath,
 )
 from promptforge.api.prompt import Prompt, load
 from promptforge.api.result import Result
@@ -30,6 +29,7 @@ from promptforge.contract.chat import Message
 from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Event
 
+# No subpackage may have one of these names: importing it would put it in that name's place.
 __all__ = [
     "BatchEstimate", "BatchOptions", "BatchResult", "CallbackOptions", "DryRun", "DryRunOptions", "Estimate",
     "EvalOptions", "EvalResult", "Event", "FileFinding", "Message", "Options", "Plugin", "Prompt", "PromptError",
@@ -39,144 +39,37 @@ __all__ = [
     "replay", "report", "rerecord", "resume", "run", "runs",
 ]  # fmt: skip
 
+_Parameters = ParamSpec("_Parameters")
+_Returned = TypeVar("_Returned")
+
 _shared = Calls(SHARED_HOST)
 
 
-def run(file: StrPath | Prompt, args: Arguments = None, **options: Unpack[Options]) -> Result:
-    """Runs a prompt or a pipeline to its end. `args` is a raw string, or the declared arguments by name.
+def _blocking(
+    call: Callable[Concatenate[Calls, _Parameters], Awaitable[_Returned]],
+) -> Callable[_Parameters, _Returned]:
+    """The twin of an async call that waits for it, with the same signature and docstring."""
 
-    Raises `PromptError` if it fails. Callbacks are called in this thread, and Ctrl-C cancels the run.
-    """
-    return run_blocking(lambda call_back: Calls(SHARED_HOST, call_back).arun(file, args, **options))
+    @wraps(getattr(_shared, call.__name__))
+    def wait(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Returned:
+        return run_blocking(lambda call_back: call(Calls(SHARED_HOST, call_back), *arguments, **options))
 
-
-async def arun(file: StrPath | Prompt, args: Arguments = None, **options: Unpack[Options]) -> Result:
-    """`run` for async code. Callbacks and async tools run on the caller's loop, and cancelling the task cancels it."""
-    return await _shared.arun(file, args, **options)
-
-
-def astream(file: StrPath | Prompt, args: Arguments = None, **options: Unpack[Options]) -> Stream:
-    """A run as an `async with` block, in which the stream yields its events and then has its `result`."""
-    return _shared.astream(file, args, **options)
+    wait.__name__ = wait.__qualname__ = call.__name__.removeprefix("a")  # by which a process pool finds it
+    wait.__module__ = __name__
+    return wait
 
 
-def resume(run: str, **options: Unpack[ResumeOptions]) -> Result:
-    """Goes on with a recorded run, named by its id or its `run_id`. `answer` is for the question that it waits at."""
-    return run_blocking(lambda call_back: Calls(SHARED_HOST, call_back).aresume(run, **options))
-
-
-async def aresume(run: str, **options: Unpack[ResumeOptions]) -> Result:
-    return await _shared.aresume(run, **options)
-
-
-def dry_run(file: StrPath | Prompt, args: Arguments = None, **options: Unpack[DryRunOptions]) -> DryRun:
-    """Lists the requests that a run would make, and estimates their cost. It calls no model, tool or command.
-
-    Raises `PromptError` for a failure before the first request. A later one is the result's `error`.
-    """
-    return run_blocking(lambda call_back: Calls(SHARED_HOST, call_back).adry_run(file, args, **options))
-
-
-async def adry_run(file: StrPath | Prompt, args: Arguments = None, **options: Unpack[DryRunOptions]) -> DryRun:
-    return await _shared.adry_run(file, args, **options)
-
-
-def replay(recording: StrPath) -> Result:
-    """Runs the file that a recording names against that recording. Raises `PromptError` on any difference."""
-    return run_blocking(lambda _: _shared.areplay(recording))
-
-
-async def areplay(recording: StrPath) -> Result:
-    return await _shared.areplay(recording)
-
-
-def rerecord(recording: StrPath, **options: Unpack[CallbackOptions]) -> None:
-    """Runs a recording's file for real, and writes the recording again. Raises `PromptError` if it is not written."""
-    run_blocking(lambda call_back: Calls(SHARED_HOST, call_back).arerecord(recording, **options))
-
-
-async def arerecord(recording: StrPath, **options: Unpack[CallbackOptions]) -> None:
-    await _shared.arerecord(recording, **options)
-
-
-def batch(file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]) -> BatchResult:
-    """Runs a file for each row of `data` that has no success in `out` yet. A row's failure raises nothing."""
-    return run_blocking(lambda _: _shared.abatch(file, data, out=out, **options))
-
-
-async def abatch(
-    file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]
-) -> BatchResult:
-    return await _shared.abatch(file, data, out=out, **options)
-
-
-def estimate_batch(
-    file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]
-) -> BatchEstimate:
-    """What `batch` would cost with the same arguments, from dry runs of a sample of its rows. It writes nothing."""
-    return run_blocking(lambda _: _shared.aestimate_batch(file, data, out=out, **options))
-
-
-async def aestimate_batch(
-    file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]
-) -> BatchEstimate:
-    return await _shared.aestimate_batch(file, data, out=out, **options)
-
-
-def evaluate(path: StrPath, **options: Unpack[EvalOptions]) -> EvalResult:
-    """Runs an eval file, paying only for what has changed. An unmet `require` raises nothing, and leaves `ok` false."""
-    return run_blocking(lambda _: _shared.aevaluate(path, **options))
-
-
-async def aevaluate(path: StrPath, **options: Unpack[EvalOptions]) -> EvalResult:
-    return await _shared.aevaluate(path, **options)
-
-
-def check(*paths: StrPath, config: StrPath | None = None, fix: bool = False) -> list[FileFinding]:
-    """The mistakes in these files and folders, found without running anything. `fix` first makes the certain edits."""
-    return run_blocking(lambda _: _shared.acheck(*paths, config=config, fix=fix))
-
-
-async def acheck(*paths: StrPath, config: StrPath | None = None, fix: bool = False) -> list[FileFinding]:
-    return await _shared.acheck(*paths, config=config, fix=fix)
-
-
-def runs(limit: int | None = 20, *, waiting: bool = False) -> list[RunInfo]:
-    """The latest recorded runs, newest first. With `waiting`, only those that wait for an answer."""
-    return run_blocking(lambda _: _shared.aruns(limit, waiting=waiting))
-
-
-async def aruns(limit: int | None = 20, *, waiting: bool = False) -> list[RunInfo]:
-    return await _shared.aruns(limit, waiting=waiting)
-
-
-def report(run: str, *, html: StrPath | None = None) -> dict[str, Any]:
-    """All that happened in a recorded run, as `promptforge runs show --json` prints it. `html` also gets a page."""
-    return run_blocking(lambda _: _shared.areport(run, html=html))
-
-
-async def areport(run: str, *, html: StrPath | None = None) -> dict[str, Any]:
-    return await _shared.areport(run, html=html)
-
-
-def remove_runs(*runs: str) -> Removed:
-    """Removes these runs with their folders. If one is unknown or running, it removes none."""
-    return run_blocking(lambda _: _shared.aremove_runs(*runs))
-
-
-async def aremove_runs(*runs: str) -> Removed:
-    return await _shared.aremove_runs(*runs)
-
-
-def prune_runs(*, older_than: timedelta | None = None, keep: int | None = None, outputs: bool = False) -> Removed:
-    """Removes the runs that are older than `older_than` and not among the latest `keep`. With neither, 30 days is used.
-
-    Runs that are running or waiting stay. So does one that holds an output or a replaced file, unless `outputs` is set.
-    """
-    return run_blocking(lambda _: _shared.aprune_runs(older_than=older_than, keep=keep, outputs=outputs))
-
-
-async def aprune_runs(
-    *, older_than: timedelta | None = None, keep: int | None = None, outputs: bool = False
-) -> Removed:
-    return await _shared.aprune_runs(older_than=older_than, keep=keep, outputs=outputs)
+run, arun = _blocking(Calls.arun), _shared.arun
+resume, aresume = _blocking(Calls.aresume), _shared.aresume
+dry_run, adry_run = _blocking(Calls.adry_run), _shared.adry_run
+replay, areplay = _blocking(Calls.areplay), _shared.areplay
+rerecord, arerecord = _blocking(Calls.arerecord), _shared.arerecord
+batch, abatch = _blocking(Calls.abatch), _shared.abatch
+estimate_batch, aestimate_batch = _blocking(Calls.aestimate_batch), _shared.aestimate_batch
+evaluate, aevaluate = _blocking(Calls.aevaluate), _shared.aevaluate
+check, acheck = _blocking(Calls.acheck), _shared.acheck
+runs, aruns = _blocking(Calls.aruns), _shared.aruns
+report, areport = _blocking(Calls.areport), _shared.areport
+remove_runs, aremove_runs = _blocking(Calls.aremove_runs), _shared.aremove_runs
+prune_runs, aprune_runs = _blocking(Calls.aprune_runs), _shared.aprune_runs
+astream = _shared.astream

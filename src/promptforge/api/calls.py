@@ -88,12 +88,20 @@ class Calls:
         self._host, self._call_back = host, call_back
 
     async def arun(self, file: StrPath | Prompt, args: Arguments = None, **options: Unpack[Options]) -> Result:
+        """Runs a prompt or a pipeline to its end. `args` is a raw string, or the declared arguments by name.
+
+        Raises `PromptError` if it fails. `run` calls plain callbacks in the calling thread, and Ctrl-C cancels it.
+        `arun` runs callbacks and async tools on the caller's loop, and cancelling the task cancels it.
+        """
         return await self._run(file, args, options, None)
 
     def astream(self, file: StrPath | Prompt, args: Arguments = None, **options: Unpack[Options]) -> Stream:
+        """A run as an `async with` block, in which the stream yields its events and then has its `result`."""
         return Stream(partial(self._run, file, args, options))
 
     async def aresume(self, run: str, **options: Unpack[ResumeOptions]) -> Result:
+        """Goes on with a recorded run, named by its id or its `run_id`. `answer` is for the question it waits at."""
+
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
             stopped = await runtime.find(await _id_of(run, runtime))
             return await runtime.resume(stopped, changes, replace(hooks, answer=options.get("answer")))
@@ -106,6 +114,11 @@ class Calls:
     async def adry_run(
         self, file: StrPath | Prompt, args: Arguments = None, **options: Unpack[DryRunOptions]
     ) -> DryRun:
+        """Lists the requests that a run would make, and estimates their cost. It calls no model, tool or command.
+
+        Raises `PromptError` for a failure before the first request. A later one is the result's `error`.
+        """
+
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
             config, program = await config_and_program(runtime, source)
             return await runtime.dry_run(await spec_for(program, given, config.limits), hooks)
@@ -116,10 +129,12 @@ class Calls:
             return dry_run_of(await self._outcome(start, options, named))
 
     async def areplay(self, recording: StrPath) -> Result:
+        """Runs the file that a recording names against that recording. Raises `PromptError` on any difference."""
         with in_python_terms():
             return result_of(await self._host.use(None, lambda runtime: runtime.replay(Path(recording))))
 
     async def arerecord(self, recording: StrPath, **options: Unpack[CallbackOptions]) -> None:
+        """Does what `promptforge test --update` does for one recording. Raises `PromptError` if that fails."""
         from promptforge.runtime.recording import spec_to_record_again
 
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
@@ -135,6 +150,7 @@ class Calls:
     async def abatch(
         self, file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]
     ) -> BatchResult:
+        """Runs a file for each row of `data` that has no success in `out` yet. A row's failure raises nothing."""
         with in_python_terms():
             config, program = await self._load_for_batch(file, options)
             return await run_batch(program, Path(data), Path(out), config, options)
@@ -142,11 +158,14 @@ class Calls:
     async def aestimate_batch(
         self, file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]
     ) -> BatchEstimate:
+        """What `batch` would cost with the same arguments, from dry runs of some of its rows. It writes nothing."""
         with in_python_terms():
             config, program = await self._load_for_batch(file, options)
             return await estimate_rows(program, Path(data), Path(out), config, options)
 
     async def aevaluate(self, path: StrPath, **options: Unpack[EvalOptions]) -> EvalResult:
+        """Runs an eval file, paying only for what has changed. An unmet `require` only leaves `ok` false."""
+
         async def config_of(runtime: inner.Runtime) -> Config:
             return runtime.config_in(Path(path).parent)
 
@@ -155,10 +174,12 @@ class Calls:
             return await run_eval(Path(path), await self._host.use(options.get("config"), config_of), options)
 
     async def acheck(self, *paths: StrPath, config: StrPath | None = None, fix: bool = False) -> list[FileFinding]:
+        """Finds the mistakes in these files and folders, running nothing. `fix` first makes the certain edits."""
         with in_python_terms():
             return await in_thread(_findings, list(map(Path, paths)), absolute(config) or self._host.config_path, fix)
 
     async def aruns(self, limit: int | None = 20, *, waiting: bool = False) -> list[RunInfo]:
+        """The latest recorded runs, newest first. With `waiting`, only those that wait for an answer."""
         with in_python_terms():
             check_count("limit", limit, 0)
             count = -1 if limit is None else limit  # SQLite's word for no limit
@@ -166,6 +187,7 @@ class Calls:
         return list(map(_info, found))
 
     async def areport(self, run: str, *, html: StrPath | None = None) -> dict[str, Any]:
+        """All that happened in a recorded run, as `promptforge runs show --json` prints it. `html` gets a page."""
         from promptforge.reports.recorded import read_run
         from promptforge.reports.report import report_json
 
@@ -181,6 +203,7 @@ class Calls:
             return await self._host.use(None, read)
 
     async def aremove_runs(self, *runs: str) -> Removed:
+        """Removes these runs with their folders. If one is unknown or running, it removes none."""
         from promptforge.journal.removal import remove_named
 
         async def remove(runtime: inner.Runtime) -> Removed:
@@ -193,6 +216,10 @@ class Calls:
     async def aprune_runs(
         self, *, older_than: timedelta | None = None, keep: int | None = None, outputs: bool = False
     ) -> Removed:
+        """Removes the runs that are older than `older_than` and not among the latest `keep`, by default after 30 days.
+
+        Runs that are running or waiting stay. So does one with an output or a replaced file, unless `outputs` is set.
+        """
         from promptforge.journal.removal import prune
 
         with in_python_terms():
@@ -259,7 +286,7 @@ async def _id_of(name: str, runtime: inner.Runtime) -> str:
         raise TypeError(f"a run is named by a string, not {type(name).__name__}")
     found = await runtime.journal.find_exactly(name)
     if not found:
-        raise usage_error(f"there is no recorded run `{name}`", "`promptforge runs` lists them")
+        raise usage_error(f"there is no recorded run `{name}`", "`promptforge.runs()` lists them")
     return found.id
 
 

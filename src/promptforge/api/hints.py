@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import speaks_python
 
 _KEYWORDS = "max-calls|max-cost|concurrency|input|files|output|save|reuse|record|replay|config|column|out|limit|fail-if"
 
@@ -48,12 +49,15 @@ def _with_keywords(text: str) -> str:
 @contextmanager
 def in_python_terms() -> Iterator[None]:
     """Translates a `PromptError` on its way out, and makes its traceback show what the command line would."""
+    token = speaks_python.set(True)
     try:
         yield
     except PromptError as error:
         if not hasattr(error, "__notes__"):  # else it comes from a call inside a callback
             translate(error)
         raise
+    finally:
+        speaks_python.reset(token)
 
 
 def translate(error: PromptError) -> None:

@@ -1,21 +1,25 @@
 """`promptforge check`: finds faults without running."""
 
+import os
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from promptforge.base.text import escape_controls
+from promptforge.base.text import escape_controls, printable
 from promptforge.base.words import counted
 from promptforge.checks.files import Checked, find_files
 from promptforge.checks.fixes import fix_files
 from promptforge.cli import options
-from promptforge.cli.annotations import annotation
+from promptforge.cli.plain_words import in_plain_words
 from promptforge.cli.show import located, print_json
+from promptforge.contract.errors import Finding
 from promptforge.jobs.evals.checking import check_paths
 
 _JSON_FIELDS = ("severity", "message", "line", "column", "hint", "code", "end_line", "end_column")
+_IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 @click.command("check")
@@ -72,7 +76,7 @@ def _print_findings(faulty: list[Checked], for_github: bool) -> None:
         path = click.format_filename(checked.path)
         for each in checked.findings:
             if for_github:
-                click.echo(annotation(checked.path, each))
+                click.echo(_annotation(checked.path, each))
             else:
                 place = each.line, each.column
                 click.echo(
@@ -82,3 +86,23 @@ def _print_findings(faulty: list[Checked], for_github: bool) -> None:
 
 def _print_fixed(path: Path, count: int) -> None:
     click.echo(f"fixed {counted(count, 'finding')} in {escape_controls(click.format_filename(path))}", err=True)
+
+
+def _annotation(path: Path, finding: Finding) -> str:
+    """A GitHub Actions workflow command. It is one line, so that no file's name or text can add another."""
+    properties = {
+        "file": _from_workspace(path),
+        "line": finding.line,
+        "endLine": finding.end_line,
+        "title": finding.code,
+    }
+    if finding.end_column and finding.line == finding.end_line:  # GitHub takes columns for one line only
+        properties |= {"col": finding.column, "endColumn": finding.end_column}
+    listed = ",".join(f"{name}={str(value).translate(_IN_PROPERTY)}" for name, value in properties.items() if value)
+    message = in_plain_words(finding.message) + (f"\nhint: {finding.hint}" if finding.hint else "")
+    return printable(f"::{finding.severity} {listed}::{message.translate(_IN_MESSAGE)}")
+
+
+def _from_workspace(path: Path) -> str:
+    """GitHub reads a path from the repository's root, wherever the step runs."""
+    return click.format_filename(os.path.relpath(path, os.environ.get("GITHUB_WORKSPACE") or None))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from promptforge.cli import options
 from promptforge.cli.projects import config_for
 from promptforge.config.settings import Config
 from promptforge.contract.errors import did_you_mean, install_hint, usage_error
@@ -15,7 +16,7 @@ from promptforge.contract.errors import did_you_mean, install_hint, usage_error
 @click.command("login")
 @click.argument("plugin")
 @click.option("--forget", is_flag=True, help="Sign out: delete the tokens, and ask the server to revoke them.")
-@click.option("--config", "config_path", type=Path, metavar="PATH", help="Use this configuration file.")
+@options.config
 def command(plugin: str, forget: bool, config_path: Path | None) -> None:
     """Sign in to the MCP server of PLUGIN, in your browser. Runs then use the stored tokens."""
     url = _server_url(plugin, config_for(config_path, "."))

@@ -1,13 +1,17 @@
 """`promptforge models`: lists the catalog and the role bindings, or tries the models."""
 
 import os
+import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
+from promptforge.base.text import printable
 from promptforge.cli import options
 from promptforge.cli.projects import config_for
+from promptforge.cli.running import with_runtime
 from promptforge.cli.show import print_json, print_table
 from promptforge.config.reader import default_path
 from promptforge.config.settings import Config, ModelSpec
@@ -17,6 +21,8 @@ from promptforge.formats import load_program
 from promptforge.models.binding import bind_roles, how_to_choose, model_named
 from promptforge.models.network import shown
 from promptforge.models.providers import addresses, key_variable, needs_key
+from promptforge.runtime.probes import ProbeResult, probe_model
+from promptforge.runtime.runtime import Runtime
 
 _ANY_OTHER_ROLE = "*"
 _IN_PLACE_OF_AN_ADDRESS = {"local": "embedded", "echo": "built in"}
@@ -48,9 +54,7 @@ def command(
     roles = load_program(file, config.limits).roles if file else configured
     bound = bind_roles(config, roles, models)
     if tested is not None:
-        from promptforge.cli.model_test import try_models
-
-        try_models(config, _to_test(config, tested, bound), as_json)
+        _try_models(config, _to_test(config, tested, bound), as_json)
     entries = [_entry(spec) for spec in dict.fromkeys([*config.models.values(), *bound.values()])]
     names = {role: spec.name for role, spec in bound.items()}
     if as_json:
@@ -107,3 +111,37 @@ def _print_section(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> No
     if rows:
         click.echo()
         print_table(headings, rows)
+
+
+def _try_models(config: Config, specs: list[ModelSpec], as_json: bool) -> NoReturn:
+    """Exits with status 1 if a probe fails."""
+
+    async def probe_each(runtime: Runtime) -> dict[str, list[ProbeResult]]:
+        return {spec.name: await probe_model(runtime, spec.name, spec.thinking) for spec in specs}
+
+    by_model = with_runtime(probe_each, Runtime(replace(config, models={spec.name: spec for spec in specs})))
+    is_ok = all(result.status != "fails" for results in by_model.values() for result in results)
+    if as_json:
+        models = [{"name": name, "probes": [each.to_json() for each in results]} for name, results in by_model.items()]
+        print_json({"ok": is_ok, "models": models})
+    else:
+        rows = [(name, *_cells(result)) for name, results in by_model.items() for result in results]
+        print_table(("MODEL", "PROBE", "RESULT", "TOKENS", "NOTE"), rows)
+        for name, results in by_model.items():
+            _print_causes(name, results)
+    sys.exit(0 if is_ok else 1)
+
+
+def _cells(result: ProbeResult) -> tuple[str, ...]:
+    tokens = ""
+    if result.outcome and (usage := result.outcome.usage).calls:
+        is_known = usage.input_tokens is not None and usage.output_tokens is not None
+        tokens = f"{usage.input_tokens} in, {usage.output_tokens} out" if is_known else "unknown"
+    return result.probe, result.status, tokens, result.note
+
+
+def _print_causes(name: str, results: list[ProbeResult]) -> None:
+    for result in results:
+        if (error := result.error) and (error.detail or error.hint):
+            lines = [f"  {label}: {text}" for label, text in (("detail", error.detail), ("hint", error.hint)) if text]
+            click.echo(printable("\n".join([f"\n{name}, {result.probe}:", *lines])))

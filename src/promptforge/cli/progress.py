@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import click
 
 from promptforge.base.text import printable
-from promptforge.base.words import counted, dollars
+from promptforge.base.words import counted, dollars, spending
 from promptforge.cli.show import can_redraw, located
 from promptforge.contract import events
 from promptforge.contract.program import Program
@@ -25,17 +25,8 @@ _CLEAR_LINE = "\r\x1b[K"
 def describe_usage(usage: Totals) -> str:
     if not usage.calls:
         return "no model calls"
-    return f"{counted(usage.calls, 'model call')}, {describe_spending(usage)}"
-
-
-def describe_spending(usage: Totals) -> str:
-    parts = ["tokens unknown" if usage.input_tokens is None else f"{usage.input_tokens:,} tokens in"]
-    if usage.output_tokens is not None:
-        parts.append(f"{usage.output_tokens:,} out")
-    if usage.cost is not None:
-        saved = f" (caching saved {dollars(usage.cache_saving)})" if usage.cache_saving > 0 else ""
-        parts.append(dollars(usage.cost) + saved)
-    return ", ".join(parts)
+    saved = f" (caching saved {dollars(usage.cache_saving)})" if usage.cache_saving > 0 else ""
+    return f"{counted(usage.calls, 'model call')}, {spending(usage.to_json())}{saved}"
 
 
 def describe_collecting(count: int, seconds: float) -> str:

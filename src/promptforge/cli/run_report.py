@@ -6,11 +6,11 @@ from heapq import nlargest
 from itertools import groupby, islice
 from typing import Any
 
+from promptforge.base.json import to_json
 from promptforge.base.text import shortened
 from promptforge.base.words import counted, dollars, duration, spending
-from promptforge.cli.exchanges import labelled
+from promptforge.cli.exchanges import answer_lines, labelled, request_lines
 from promptforge.cli.plain_words import in_plain_words
-from promptforge.cli.run_tree import call_lines, glimpse, section_name, step_title, whole_tree
 from promptforge.contract.errors import place_text
 
 Json = dict[str, Any]
@@ -20,6 +20,8 @@ _SHORT_REPORT = 60  # lines; one that fits is never folded
 _FOLDED_LINES, _FOLDED_WIDTH = 12, 200  # of one part of a folded report
 _FOLDED_TREE = 40
 _STEPS_AT_EACH_END, _TROUBLED_STEPS = 2, 5  # of a section's steps, these stay in sight
+_MARKS = {"reused": "reused", "retried": "retried", "repeated": "again after a resume"}
+_LONGEST_GLIMPSE = 60
 
 
 def local_time(iso: str) -> str:
@@ -41,7 +43,7 @@ def _whole_report(report: Json) -> Iterator[str]:
     for lines in _opening(report):
         yield from lines
     yield ""
-    yield from whole_tree(report["steps"])
+    yield from _whole_tree(report["steps"])
     yield ""
     for lines in _closing(report):
         yield from lines
@@ -52,8 +54,8 @@ def _folded_report(report: Json) -> Iterator[str]:
         yield from _clipped(lines)
     if call := _call_that_matters(report):
         yield ""
-        yield step_title(call)
-        yield from _clipped(f"  {line}" for line in call_lines(call))
+        yield _step_title(call)
+        yield from _clipped(f"  {line}" for line in _call_lines(call))
     yield ""
     yield from _clipped(_folded_tree(report["steps"], "", set(report["failed_at"])), _FOLDED_TREE)
     yield ""
@@ -100,7 +102,7 @@ def _failure(report: Json) -> Iterator[str]:
     yield from labelled(label, in_plain_words(error["message"], error["line"]))
     if report["failed_line"] is not None:
         yield f"  {error['line']} | {report['failed_line']}"
-    if sections := [section_name(step) for step in _failure_path(report) if step["kind"] == "section"]:
+    if sections := [_section_name(step) for step in _failure_path(report) if step["kind"] == "section"]:
         yield f"  in {' > '.join(sections)} [{report['failed_at'][-1]}]"
     for name in ("detail", "hint"):
         yield from (f"  {line}" for line in labelled(f"{name}:", error.get(name)) if error.get(name))
@@ -127,7 +129,7 @@ def _cost(call: Json) -> float:
 
 def _notable_calls(calls: list[tuple[Json, Json | None]]) -> Iterator[str]:
     def named(call: Json, section: Json | None) -> str:
-        return f"{call['kind']} [{call['id']}]" + (f" in {section_name(section)}" if section else "")
+        return f"{call['kind']} [{call['id']}]" + (f" in {_section_name(section)}" if section else "")
 
     for call, section in nlargest(_NOTABLE, calls, key=lambda pair: pair[0]["seconds"]):
         yield f"slowest: {duration(call['seconds'])}, {named(call, section)}"
@@ -155,7 +157,7 @@ def _folded_tree(steps: list[Json], indent: str, failed_at: set[str]) -> Iterato
             yield f"{indent}... {counted(len(list(indexes)), 'more step')}"
             continue
         for step in (steps[index] for index in indexes):
-            yield indent + step_title(step) + _remark(step)
+            yield indent + _step_title(step) + _remark(step)
             yield from _folded_tree(step.get("steps", []), indent + "  ", failed_at)
 
 
@@ -166,10 +168,10 @@ def _is_troubled(step: Json) -> bool:
 
 def _remark(step: Json) -> str:
     if "error" in step:
-        return f": {glimpse(in_plain_words(step['error']['message']))}"
+        return f": {_glimpse(in_plain_words(step['error']['message']))}"
     if "caught" in step:
-        return f", caught: {glimpse(step['caught'][0])}"
-    return f": {glimpse(step['action'])}" if "action" in step else ""
+        return f", caught: {_glimpse(step['caught'][0])}"
+    return f": {_glimpse(step['action'])}" if "action" in step else ""
 
 
 def _closing(report: Json) -> Iterator[Iterable[str]]:
@@ -181,3 +183,91 @@ def _closing(report: Json) -> Iterator[Iterable[str]]:
         yield labelled(f"store {name}:", content if isinstance(content, str) else "(not text)")
     if report["result"] is not None and not report["error"]:
         yield labelled("result:", report["result"])
+
+
+def _whole_tree(steps: list[Json], indent: str = "") -> Iterator[str]:
+    inner = indent + "  "
+    for step in steps:
+        yield indent + _step_title(step)
+        if step["kind"] == "section":
+            yield from (inner + line for line in labelled("action:", step.get("action")) if "action" in step)
+            yield from _whole_tree(step["steps"], inner)
+            yield from (inner + line for line in _section_ending(step))
+        else:
+            yield from (inner + line for line in _call_lines(step))
+
+
+def _glimpse(text: str) -> str:
+    return shortened(" ".join(text[: 10 * _LONGEST_GLIMPSE].split()), _LONGEST_GLIMPSE)
+
+
+def _section_name(section: Json) -> str:
+    if "member" not in section:
+        return str(section["name"])
+    says_more = section.get("item") not in (None, str(section["member"]))
+    item = f" ({_glimpse(section['item'])})" if says_more else ""
+    return f"{section['name']}, member {section['member']}{item}"
+
+
+def _step_title(step: Json) -> str:
+    if step["kind"] == "section":
+        return f"{_section_name(step)} [{step['id']}], {_section_time(step)}"
+    parts = [f"{step['kind']} [{step['id']}]", place_text(step.get("file"), step["line"]), *_call_time(step)]
+    if model := step.get("model"):
+        sent_as = f" ({model['id']})" if model.get("id", model["name"]) != model["name"] else ""
+        parts.append(f"{step['request']['role']} = {model['name']}{sent_as}")
+    if step["kind"] == "chat" and "answer" in step:
+        parts.append(spending(step["answer"].get("usage", {})))
+    return ", ".join(filter(None, parts + [words for name, words in _MARKS.items() if name in step]))
+
+
+def _section_time(section: Json) -> str:
+    if section["ended"] is None or section["status"] == "skipped":
+        return str(section["status"])
+    seconds = duration(section["ended"] - section["started"])
+    return seconds if section["status"] == "done" else f"{section['status']} after {seconds}"
+
+
+def _call_time(call: Json) -> Iterator[str]:
+    attempts, seconds = call.get("attempts", ()), duration(call["seconds"])
+    if call["ended"] is None:
+        yield "no answer: it was in flight" if attempts or call["kind"] != "chat" else "no answer: it was queued"
+    elif "cancelled" in call:
+        yield f"cancelled after {seconds}"
+    else:
+        yield f"failed after {seconds}" if "error" in call else seconds
+    if attempts and call["ended"] is not None and (queued := call["ended"] - call["started"] - call["seconds"]) >= 0.01:
+        yield f"queued for {duration(queued)}"
+    if len(attempts) > 1:
+        yield counted(len(attempts), "attempt")
+
+
+def _section_ending(section: Json) -> Iterator[str]:
+    for message in section.get("caught", ()):
+        yield from labelled("caught:", message)
+    if "output" in section:
+        yield from labelled("value:", section["output"])
+    if section["var"]:
+        yield from labelled("var, where it changed:" if section.get("var_changes_only") else "var:", section["var"])
+    if error := section.get("error"):
+        yield from labelled("failed:", in_plain_words(error["message"]))
+
+
+def _call_lines(call: Json) -> Iterator[str]:
+    for name, value in call.get("model", {}).get("settings", {}).items():
+        if name not in call["request"]:
+            yield f"{name}: {to_json(value).decode()} (from the configuration)"
+    yield from request_lines(call["kind"], call["request"], call.get("continues", 0))
+    for number, attempt in enumerate(call.get("attempts", ()), 1):
+        if "error" in attempt and attempt["error"] != call.get("error"):
+            yield from labelled(f"attempt {number} failed:", _error_text(attempt["error"]))
+    if "answer" in call:
+        yield from answer_lines(call["kind"], call["answer"])
+    elif "error" in call:
+        yield from labelled("failed:", _error_text(call["error"]))
+    if "stderr" in call:
+        yield from labelled("standard error:", call["stderr"].rstrip("\n"))
+
+
+def _error_text(error: Json) -> str:
+    return "\n".join(filter(None, map(error.get, ("message", "detail"))))

@@ -13,7 +13,6 @@ from promptforge.config.reader import load_config
 from promptforge.contract.errors import install_hint, usage_error
 from promptforge.contract.spec import SERVE
 from promptforge.runtime.options import run_spec
-from promptforge.serve.programs import load_programs, models_for
 
 
 @click.command("serve")
@@ -26,12 +25,13 @@ def command(paths: tuple[Path, ...], **given: Any) -> None:
     """
     if not find_spec("mcp"):
         raise usage_error("`serve` needs the `mcp` extra", install_hint("mcp"))
+    from promptforge.serve.server import serve
+    from promptforge.serve.tools import load_programs, models_for
+
     config = load_config(given["config"])
     programs = load_programs(paths, config, print_error)
     specs = [
         run_spec(program, given | {"models": models}, config.limits)
         for program, models in zip(programs, models_for(programs, given["models"], config), strict=True)
     ]
-    from promptforge.serve.server import serve
-
     run_until_signal(serve(specs, config))

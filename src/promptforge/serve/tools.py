@@ -1,15 +1,21 @@
-"""A file as an MCP tool: its name and schema, the spec for a call, and the result."""
+"""Files as MCP tools: which are served and by what models, their schemas, the spec for a call, and its result."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from mcp import types
 
+from promptforge.checks.files import find_files
+from promptforge.config.reader import with_project
+from promptforge.config.settings import Config
 from promptforge.contract.errors import PromptError, usage_error
-from promptforge.contract.program import Parameter, Signature
+from promptforge.contract.program import Parameter, Program, Signature
 from promptforge.contract.spec import RunSpec
+from promptforge.formats import load_program
+from promptforge.models.binding import bind_roles, roles_meant_by, split_choice
 from promptforge.runtime.outcome import Outcome
 
 Schema = dict[str, Any]
@@ -97,3 +103,36 @@ def _property(parameter: Parameter) -> Schema:
     kind = "string" if parameter.type == "path" else parameter.type
     parts = {"type": kind, "description": parameter.description or None, "default": parameter.default}
     return {key: value for key, value in parts.items() if value is not None}
+
+
+def load_programs(paths: Sequence[Path], config: Config, on_broken: Callable[[PromptError], None]) -> list[Program]:
+    """A broken file in a folder disables only itself. One that is named is an error, as is an untrusted project."""
+    programs = []
+    for file in find_files(paths):
+        limits = with_project(config, file.parent).limits
+        try:
+            programs.append(load_program(file, limits))
+        except PromptError as error:
+            if file in paths:
+                raise
+            on_broken(error)
+    if not programs:
+        raise usage_error("there is no prompt or pipeline to serve")
+    return programs
+
+
+def models_for(programs: Sequence[Program], choices: Sequence[str], config: Config) -> list[tuple[str, ...]]:
+    """Each program's share of the `-m` choices, without any `ROLE=MODEL` that is meant for another."""
+    all_roles = {name: role for program in programs for name, role in program.roles.items()}
+    for choice in choices:
+        if not any(_is_for(program, choice) for program in programs):
+            bind_roles(config, all_roles, [choice])  # refuses it
+    shares = [tuple(choice for choice in choices if _is_for(program, choice)) for program in programs]
+    for program, share in zip(programs, shares, strict=True):  # a mistake shows now, and not in the first call
+        bind_roles(with_project(config, Path(program.path).parent), program.roles, share)
+    return shares
+
+
+def _is_for(program: Program, choice: str) -> bool:
+    role, _ = split_choice(choice)
+    return role is None or bool(roles_meant_by(role, program.roles))

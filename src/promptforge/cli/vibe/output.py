@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import shutil
 import sys
 import time
 from typing import Any
@@ -19,6 +21,7 @@ _MODES = ("cli", "plain", "json", "tracing")
 _LEVELS = ("error", "warn", "info", "debug", "trace")
 _LEVEL_OF_KIND = {"error": "error", "warning": "warn", "debug": "debug", "trace": "trace"}  # the rest are info
 _ANSWER_SECONDS = 30
+_HEADING = re.compile(r"#{1,6} ")
 
 
 def _setting(variable: str, choices: tuple[str, ...], default: str) -> str:
@@ -101,8 +104,6 @@ class Output:
         elif not self._stdout.isatty():
             click.echo(text.encode(), self._stdout, nl=not text.endswith("\n"))
         else:
-            from promptforge.cli.vibe.frame import framed
-
             click.echo(framed(printable(text)), self._stdout)
 
 
@@ -133,3 +134,23 @@ def _read_line() -> bytes:
             return stream.readline().strip()
     except OSError:
         return b""
+
+
+def framed(text: str) -> str:
+    """A result between two rules, for a terminal.
+
+    It may be a regex or code as well as Markdown, so it is only styled. Rendering would drop backslashes and
+    underscores, and a border at the sides would end up in what is copied.
+    """
+    rule = click.style("\N{BOX DRAWINGS LIGHT HORIZONTAL}" * shutil.get_terminal_size().columns, dim=True)
+    lines = []
+    is_code = False
+    for line in text.removesuffix("\n").split("\n"):
+        if line.lstrip().startswith("```"):
+            is_code = not is_code
+            lines.append(click.style(line, dim=True))
+        elif is_code:
+            lines.append(click.style(line, fg="cyan"))
+        else:
+            lines.append(click.style(line, bold=True) if _HEADING.match(line) else line)
+    return "\n".join([rule, *lines, rule])
