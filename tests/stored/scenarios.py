@@ -15,11 +15,14 @@ class Trouble:
     stop_with: signal.Signals = signal.SIGKILL  # sent once the run has stalled
 
 
+NO_TROUBLE = Trouble()
+
+
 @dataclass(frozen=True)
 class Scenario:
     status: str  # what it must end as
     words: str  # after `run`; NAME stands for the scenario's name
-    trouble: Trouble = Trouble()
+    trouble: Trouble = NO_TROUBLE
     resumed_with: Trouble | None = None  # resumes it once, into this trouble
     reuses: str | None = None
     typed: str = ""

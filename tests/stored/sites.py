@@ -1,5 +1,6 @@
 """A copy of one format's fixtures in a folder of its own, with a model server to go on against."""
 
+import csv
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import zlib
 from contextlib import closing, suppress
 from pathlib import Path
 
+from python_calamine import CalamineWorkbook
 from support.scripted import ScriptedServer, last_text
 
 ORIGIN = "/tmp/promptforge-fixture/the folder where the stored runs were made"
@@ -36,21 +38,27 @@ def reply_to(request):
     return {"reply": text, "usage": _USAGE, "delay_ms": 5000 if subject == "Take your time." else 0}
 
 
-def move_records(database, root):
-    """Points the paths in each run's header at `root`."""
+def replace_in_records(database, old, new):
+    """Replaces a path or a name in each run's header, and in the columns that repeat parts of it."""
     with closing(sqlite3.connect(database)) as connection, connection:
         for number, header in connection.execute("SELECT number, header FROM runs").fetchall():
-            header = header.replace(ORIGIN.encode(), os.fsencode(root))
+            header = header.replace(old.encode(), os.fsencode(new))
             update = "UPDATE runs SET header = ?, checksum = ? WHERE number = ?"
             connection.execute(update, (header, zlib.crc32(header), number))
+        columns = {name for (name,) in connection.execute("SELECT name FROM pragma_table_info('runs')")}
+        for column in columns & {"file", "caller_key"}:
+            connection.execute(f"UPDATE runs SET {column} = replace({column}, ?, ?)", (old, new))
 
 
 class Site:
     """`root` holds `home`, with the records, and `work`, where the runs were started."""
 
+    server_type = ScriptedServer
+
     def __init__(self, root, script=reply_to):
         self.root, self.home, self.work = root, root / "home", root / "work"
-        self.server = ScriptedServer(script)
+        self.server = self.server_type(script)
+        self.environment = {}  # what the program needs, to reach the server
         for config in self.work.glob("*.toml"):
             config.write_text(config.read_text().replace("PORT", str(self.server.server_port)))
         with suppress(OSError):
@@ -60,7 +68,7 @@ class Site:
     def copy_of(cls, fixtures, root):
         for name in ("home", "work"):
             shutil.copytree(fixtures / name, root / name, copy_function=shutil.copyfile)
-        move_records(root / "home" / "records.db", root)
+        replace_in_records(root / "home" / "records.db", ORIGIN, str(root))
         return cls(root)
 
     def __enter__(self):
@@ -91,3 +99,15 @@ class Site:
 
 def lines_of(results: Path):
     return [json.loads(line) for line in results.read_bytes().splitlines()]
+
+
+def results_in(out):
+    """Each row's text and result, from a batch's output of any kind. A row that failed has an empty result."""
+    if out.suffix == ".jsonl":
+        return [[line["values"]["text"], line.get("result", "")] for line in lines_of(out)]
+    if out.suffix == ".xlsx":
+        header, *rows = CalamineWorkbook.from_path(out).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    else:
+        lines = out.read_text("utf-8-sig").splitlines()
+        header, *rows = csv.reader(lines, delimiter="\t" if out.suffix == ".tsv" else ",")
+    return [[row[header.index("text")], row[header.index("result")]] for row in rows]

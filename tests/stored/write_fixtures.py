@@ -32,6 +32,10 @@ INPUTS = Path(__file__).with_name("inputs")
 SETTLING_SECONDS = 0.5  # for the answers of a stalled run's other chains to reach the record
 
 
+def mark_stalled():
+    Path(ORIGIN, "work", "stalled").touch()
+
+
 class Writer:
     def __init__(self, program):
         self.program = program
@@ -43,8 +47,11 @@ class Writer:
             # Late, so that the calls beside it have been answered.
             return {"status": 400, "body": '{"error": {"message": "not today"}}', "delay_ms": 200}
         if subject == self.trouble.stall:
-            Path(ORIGIN, "work", "stalled").touch()
+            mark_stalled()
             return {"delay_ms": 60_000}
+        return self.reply_to(request)
+
+    def reply_to(self, request):
         return reply_to(request)
 
     def call(self, site, *words, typed="", folder=".", trouble=None):
@@ -54,6 +61,7 @@ class Writer:
         for mark in marks:
             (site.work / mark).touch()
         environment = {"PATH": os.defpath, "PROMPTFORGE_HOME": str(site.home), "PYTHONDONTWRITEBYTECODE": "1"}
+        environment |= site.environment
         with tempfile.TemporaryFile() as stdin:
             stdin.write(typed.encode())
             stdin.seek(0)
@@ -131,8 +139,8 @@ def batch_words(name):
 
 
 @contextmanager
-def fresh_copy(fixtures):
-    with tempfile.TemporaryDirectory() as folder, Site.copy_of(fixtures, Path(folder).resolve()) as site:
+def fresh_copy(fixtures, site_type=Site):
+    with tempfile.TemporaryDirectory() as folder, site_type.copy_of(fixtures, Path(folder).resolve()) as site:
         yield site
 
 
@@ -141,29 +149,40 @@ def keep(site, fixtures):
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     passing = shutil.ignore_patterns("owners", "acts.log", "stalled", LATIN1_FOLDER)
     shutil.copytree(site.root, fixtures, ignore=passing)
-    for config in INPUTS.glob("*.toml"):  # without this server's port
-        shutil.copy(config, fixtures / "work")
 
 
-def main():
+def command_line():
+    """The program to write with, and the folder to write."""
     parser = argparse.ArgumentParser(description="Write the fixtures of one stored format.")
     parser.add_argument("program", type=Path, help="the promptforge command to write them with")
     parser.add_argument("folder", type=Path, help="where they go; it must not exist")
     options = parser.parse_args()
     if options.folder.exists():
         parser.error(f"{options.folder} exists already")
-    writer, root = Writer(options.program.absolute()), Path(ORIGIN)
+    return options.program.absolute(), options.folder
+
+
+@contextmanager
+def origin(inputs):
+    root = Path(ORIGIN)
     root.mkdir(parents=True)
     try:
-        shutil.copytree(INPUTS, root / "work", ignore=shutil.ignore_patterns("__pycache__"))
-        with Site(root, writer.script) as site:
-            ids = writer.make_runs(site)
-            writer.make_batches(site)
-            keep(site, options.folder)
+        shutil.copytree(inputs, root / "work", ignore=shutil.ignore_patterns("__pycache__"))
+        yield root
     finally:
         shutil.rmtree(root)
-    expected = writer.observe(options.folder, ids)
-    (options.folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+def main():
+    program, folder = command_line()
+    writer = Writer(program)
+    with origin(INPUTS) as root, Site(root, writer.script) as site:
+        ids = writer.make_runs(site)
+        writer.make_batches(site)
+        keep(site, folder)
+    for config in INPUTS.glob("*.toml"):  # without this server's port
+        shutil.copy(config, folder / "work")
+    (folder / "expected.json").write_text(json.dumps(writer.observe(folder, ids), indent=1) + "\n")
 
 
 if __name__ == "__main__":
