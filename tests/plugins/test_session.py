@@ -58,7 +58,7 @@ def test_mapped_names_are_distinct_and_do_not_depend_on_order():
 
 
 def test_heavy_libraries_wait_until_they_are_needed():
-    modules = "promptforge.plugins.session, promptforge.web.fetcher, promptforge.documents.extract"
+    modules = "promptforge.plugins.session, promptforge.system.session, promptforge.documents.extract"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"aiohttp", "mcp", "pydantic", "lxml", "pypdf", "ada_url"} & set(loaded)

@@ -85,10 +85,6 @@ def _load(files: list[str], settings: dict[str, Any]) -> Any:
             raise EffectError(f"llama.cpp could not load {files[0]}", first_error or None) from None
 
 
-if __name__ == "__main__":
-    main()
-
-
 def slots_for(files: list[str], window: int, free_bytes: int) -> int:
     """How many requests to answer at once, each with a window of its own. One if the model does not give its sizes."""
     try:
@@ -152,3 +148,7 @@ def _number(file: BinaryIO, code: str) -> int:
 
 def _text(file: BinaryIO) -> str:
     return file.read(min(_number(file, "Q"), _LONGEST_TEXT)).decode()
+
+
+if __name__ == "__main__":
+    main()
