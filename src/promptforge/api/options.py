@@ -60,6 +60,7 @@ class _NewRunOptions(SharedOptions, total=False):
     input: Content | None
     files: Mapping[str, Content] | Iterable[StrPath] | None
     concurrency: int | None
+    seed: int | None
 
 
 class CallbackOptions(SharedOptions, total=False):

@@ -134,6 +134,9 @@ class RunSpec(Struct, frozen=True, forbid_unknown_fields=True):
     sample: Annotated[int, _NO_PART_OF_A_RESULT] = 0  # runs with different numbers never share a reply
     reuses_since: Annotated[float, _NO_PART_OF_A_RESULT] = 0  # Unix time. `any` passes over runs that started earlier
     reuses_bad_replies: Annotated[bool, _NO_PART_OF_A_RESULT] = False  # one that failed its run gets no second chance
+    seed: Annotated[int | None, Option(
+        "--seed", "seed", NEW_RUNS | SERVE, "Make `math.random` repeat for the same arguments and files.", least=0
+    )] = None
     # fmt: on
 
     def locate(self, path: str | Path) -> Path:

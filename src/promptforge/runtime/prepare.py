@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 from dataclasses import replace
+from hashlib import blake2b
 
 import msgspec
 
@@ -29,7 +30,15 @@ def new_setup(spec: RunSpec, run_id: str, origin: Origin | None, has_operator: b
     setup.edition = edition
     given = _input_text(spec) if edition >= 2 and _input_needs_reading(spec) else spec.input
     spec.program.fill(setup, spec.arguments, given, spec.files)
+    if spec.seed is not None:
+        setup.seed = _fixed_seed(spec, setup)
     return setup
+
+
+def _fixed_seed(spec: RunSpec, setup: Setup) -> str:
+    """What the run was given counts too, or every row and sample of a job would draw the same numbers."""
+    given = spec.seed, spec.sample, setup.args, sorted(setup.options.items()), setup.query, sorted(setup.files.items())
+    return blake2b(ascii(given).encode(), digest_size=16).hexdigest()
 
 
 async def with_input_read(spec: RunSpec) -> RunSpec:
