@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from promptforge.runtime.workers import Work, Workers
+from promptforge.runtime.threads import Work, Workers
 
 
 @pytest.mark.parametrize("seed", range(10))

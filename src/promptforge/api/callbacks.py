@@ -40,7 +40,6 @@ class Callbacks:
         options, feed = self._options, self._feed
         emit = self._queue_event if feed or options.get("on_event") else None
         return Hooks(
-            wants_exact_result=True,
             operator=self if options.get("ask") or options.get("confirm") else None,
             on_event=emit,
             on_notice=emit,

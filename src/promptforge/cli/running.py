@@ -104,7 +104,6 @@ class Terminal:
             self._display or self.progress.show,
             self.progress.is_live,
             outcomes.append,
-            wants_exact_result=True,
             interruption=Interruption(),
         )
         can_ask = self._operator and stdin_is_terminal() and sys.stderr.isatty()

@@ -58,6 +58,7 @@ class ChatReply(TypedDict):
     reasoned: NotRequired[bool]
     usage: NotRequired[Usage]
     is_fallback: NotRequired[bool]  # `model` stood in for the role's own
+    seconds: NotRequired[float]  # that the answered attempt took. A reused reply keeps the figure
     opaque: NotRequired[Any]  # reasoning and signatures that the provider wants back in a tool loop
 
 

@@ -21,7 +21,7 @@ with a line of text. So is `message`, but with null where the run has no operato
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -29,6 +29,27 @@ from promptforge.base.json import encodable
 from promptforge.contract.errors import PromptError
 
 Kind = Literal["chat", "tool", "timer", "file", "command", "question", "system"]
+
+
+class Traits(NamedTuple):
+    """How the runtime treats a kind of effect."""
+
+    noun: str  # for messages
+    is_paid: bool = False  # a model answers it, so it is paced, counted, bounded by cost and reused
+    has_messages: bool = False  # its request has `messages`, which a conversation's rounds share
+    only_waits: bool = False  # it does no work on this machine, so any number may be under way
+    looks_outside: bool = False  # the same request may get another answer tomorrow, for no reason that we can see
+
+
+TRAITS: dict[str, Traits] = {
+    "chat": Traits("model request", is_paid=True, has_messages=True, only_waits=True),
+    "tool": Traits("tool call", looks_outside=True),
+    "timer": Traits("timer", only_waits=True),
+    "file": Traits("file read"),
+    "command": Traits("command", looks_outside=True),
+    "question": Traits("question", only_waits=True),
+    "system": Traits("operation", looks_outside=True),
+}
 
 
 @dataclass(slots=True, eq=False)

@@ -185,6 +185,12 @@ class CallAnswered(CallEvent, kw_only=True):
     is_copy: bool = False  # the answer was at hand, so nothing was performed
 
 
+class CallJoined(CallEvent):
+    """Another run is making the same model call, so this one only waits for that reply."""
+
+    kind = "join"
+
+
 class CallCancelled(CallEvent):
     kind = "cancel"
 

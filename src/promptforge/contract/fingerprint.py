@@ -2,7 +2,7 @@
 
 A request is a *head* and, for a model round, messages. Each message's hash covers those before it, so the
 rounds of a conversation share their hashes and only new messages cost anything. The order of keys never counts.
-No hash of a request is stored: a reader works it out from the stored request.
+No record holds such a hash: a reader works it out from the stored request.
 """
 
 from collections import OrderedDict
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from promptforge.base.json import to_canonical_json
 from promptforge.contract.corrections import without_fault
-from promptforge.contract.effects import Effect
+from promptforge.contract.effects import TRAITS, Effect
 
 _REMEMBERED_CHAINS = 1024
 _FEW_MESSAGES = 2  # hashing so few again is cheaper than remembering them
@@ -55,7 +55,7 @@ class Fingerprinter:
 
     def fingerprint(self, chain: str, kind: str, request: dict[str, Any]) -> Fingerprint:
         head = dict(request)
-        messages = head.pop("messages") if kind == "chat" else []
+        messages = head.pop("messages") if TRAITS[kind].has_messages else []
         return Fingerprint(head, hash_head(head), messages, self._message_hashes(chain, messages))
 
     def digest(self, chain: str, kind: str, request: dict[str, Any]) -> bytes:

@@ -19,6 +19,7 @@ from promptforge.config.settings import Prices
 from promptforge.contract.chat import Usage
 from promptforge.contract.errors import PromptError
 from promptforge.contract.reasons import OVER_BUDGET
+from promptforge.contract.spec import spelled
 from promptforge.cost.prices import cost_of
 
 _UNSEEN_REPLY_TOKENS = 8192  # what is allowed for a place's first replies. It shrinks as they arrive
@@ -87,7 +88,7 @@ class Budget:
             raise
         if not is_admitted:
             message = f"{dollars(self.spent)} is spent, and the next call would pass the bound of {dollars(self.bound)}"
-            raise PromptError("Limit", message, hint="pass a larger --max-cost", reason=OVER_BUDGET)
+            raise PromptError("Limit", message, hint=f"pass a larger {spelled('max_cost')}", reason=OVER_BUDGET)
 
     def count_in(self, call: Call) -> None:
         """For a call that an earlier session sent, which costs the same whether or not there is room for it."""

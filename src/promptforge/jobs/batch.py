@@ -31,8 +31,8 @@ from promptforge.redaction.secrets import secrets_of
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.outcome import Outcome
+from promptforge.runtime.outputs import is_program_file
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.saving import is_program_file
 from promptforge.runtime.verdict import Verdict, data_of, verdict_on
 
 

@@ -37,8 +37,9 @@ class RowRuntime(Runtime):
 
     def __init__(self, config: Config, concurrency: int | None) -> None:
         """`concurrency` is the user's, which bounds both."""
-        super().__init__(config, most_calls_at_once=concurrency or usual_concurrency(config, config.models.values()))
-        self.resources.action_places = asyncio.Semaphore(concurrency or config.limits.concurrency)
+        super().__init__(config)
+        self._call_permits = asyncio.Semaphore(concurrency or usual_concurrency(config, config.models.values()))
+        self._action_permits = asyncio.Semaphore(concurrency or config.limits.concurrency)
         self._concurrency = concurrency
 
     async def run_row(self, spec: RunSpec, hooks: Hooks) -> Line:
@@ -58,9 +59,14 @@ class RowRuntime(Runtime):
         with suppress(Exception):  # a fault of ours is in the outcome, and must not end the other rows
             await self.run(
                 msgspec.structs.replace(spec, concurrency=self._concurrency),
-                replace(hooks, on_outcome=outcomes.append),
+                replace(
+                    hooks,
+                    on_outcome=outcomes.append,
+                    call_permits=self._call_permits,
+                    action_permits=self._action_permits,
+                ),
             )
-        return outcomes[0]
+        return outcomes[0].masked()
 
 
 def failure(error: PromptError) -> Line:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from promptforge.contract.effects import EffectError
+from promptforge.contract.effects import TRAITS, EffectError
 from promptforge.contract.fingerprint import hash_head, hash_message, request_digest
 from promptforge.contract.setup import Setup
 from promptforge.journal import entries
@@ -67,6 +67,10 @@ class History:
     def spec(self) -> PackedSpec:
         return read_spec(self.header, self._blobs)
 
+    @property
+    def sample(self) -> int:
+        return int(self.value(self.header.spec).get("sample", 0))
+
     def standing(self) -> list[RecordedCall]:
         """The answers that still count, in the order of delivery."""
         return [call for call in self.answered if not call.is_retried and not call.is_moved]
@@ -112,8 +116,10 @@ class History:
 
     def digest(self, call: RecordedCall) -> bytes:
         """As `Fingerprinter` gives it for the same request."""
-        last = b"" if call.last_message is None else self._message_hashes[call.last_message]
-        return request_digest(call.kind, self._head_hashes[call.head], last)
+        return request_digest(call.kind, self._head_hashes[call.head], self.last_message_hash(call))
+
+    def last_message_hash(self, call: RecordedCall) -> bytes:
+        return b"" if call.last_message is None else self._message_hashes[call.last_message]
 
     @cached_property
     def _head_hashes(self) -> list[bytes]:
@@ -200,7 +206,7 @@ class History:
         self.saved.update(entry.destinations)
 
     def _called(self, entry: entries.Called) -> None:
-        role = self.value(self.heads[entry.head])["role"] if entry.kind == "chat" else ""
+        role = self.value(self.heads[entry.head])["role"] if TRAITS[entry.kind].is_paid else ""
         call = RecordedCall(
             position=len(self.calls),
             chain=entry.chain,
@@ -227,7 +233,7 @@ class History:
         call.is_answered, call.is_copy = True, entry.is_copy
         call.answer = _error_of(entry.error) if entry.answer is None else self.value(entry.answer)
         if self._moving:
-            call.model, self._moving = self._moving.model, None
+            call.model, call.was_moved_here, self._moving = self._moving.model, True, None
         if entry.first_token_at is not None:
             call.attempts[-1].first_token = self._time(entry.first_token_at)
         self._end(call, entry.at)

@@ -108,7 +108,7 @@ class Journal:
                     raise PromptError(
                         "Record", f"run {run.id} is still running in another process", reason=STILL_RUNNING
                     )
-                update = "UPDATE runs SET status = 'running', owner = ?, ending = NULL WHERE number = ?"
+                update = "UPDATE runs SET status = 'running', owner = ?, ending = NULL, is_indexed = 0 WHERE number = ?"
                 db.execute(update, (self.owner_name(), run.number))
                 count = db.execute("SELECT count(*) FROM log WHERE key BETWEEN ? AND ?", rows.log_keys(run.number))
                 return run, RunWriter(self.database, run.number, run.started, count.fetchone()[0])

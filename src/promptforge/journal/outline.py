@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from promptforge.contract.effects import Answer, EffectError
+from promptforge.contract.effects import TRAITS, Answer, EffectError
 from promptforge.journal.header import ModelRecord
 
 
@@ -40,6 +40,7 @@ class RecordedCall(Struct, eq=False):
     is_copy: bool = False  # its answer was at hand, so nothing was performed
     is_retried: bool = False
     is_moved: bool = False
+    was_moved_here: bool = False  # its answer is that of an earlier call, which `is_moved`
     stderr: str | None = None  # the end of a command's
     is_repeat: bool = False  # it had been started before the latest resume
     lost_at: float | None = None  # it was in flight when the run was killed at this time, and the run was resumed
@@ -61,10 +62,21 @@ class RecordedCall(Struct, eq=False):
     @property
     def usage(self) -> dict[str, Any] | None:
         """What this run paid for it. None unless a model answered it."""
-        if self.kind != "chat" or not self.is_answered or self.is_copy or isinstance(self.answer, EffectError):
+        if (
+            not TRAITS[self.kind].is_paid
+            or not self.is_answered
+            or self.is_copy
+            or isinstance(self.answer, EffectError)
+        ):
             return None
         usage: dict[str, Any] = self.answer.get("usage", {})
         return usage
+
+    @property
+    def latency(self) -> float:
+        """The seconds of the attempt that was answered."""
+        started = self.attempts[-1].started if self.attempts else self.started
+        return self.end(started) - started
 
     def end(self, now: float) -> float:
         """When it ended or was lost. If it is still under way, `now`."""
@@ -76,7 +88,7 @@ class RecordedCall(Struct, eq=False):
         """Its own time. A model call's leaves out the queue and the pauses between its attempts."""
         end = self.end(now)
         if not self.attempts:
-            never_left_the_queue = self.kind == "chat" and not self.is_answered
+            never_left_the_queue = TRAITS[self.kind].is_paid and not self.is_answered
             return 0.0 if never_left_the_queue else end - self.started
         seconds = 0.0
         for attempt in self.attempts:

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 from promptforge.base.json import encodable
 from promptforge.base.text import shortened
 from promptforge.contract import events
-from promptforge.contract.effects import Effect, EffectError, StoreFiles
+from promptforge.contract.effects import TRAITS, Effect, EffectError, StoreFiles
 from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.journal import entries, rows
 from promptforge.journal.blobs import BlobWriter, Content
 from promptforge.journal.database import Database, transaction
+from promptforge.journal.header import Binding
+from promptforge.journal.replies import RunReplies
 
 if TYPE_CHECKING:
     from promptforge.journal.history import History
@@ -45,6 +47,13 @@ class RunWriter:
         self._head_count = self._message_count = self._call_count = 0
         self._calls: dict[Effect, int] = {}  # those under way
         self._first_tokens: dict[Effect, float] = {}
+        self._binding: Binding = {}
+        self._replies: RunReplies | None = None
+        self._request_keys: dict[Effect, bytes] = {}  # of the paid calls under way
+
+    def index_replies(self, binding: Binding, sample: int) -> None:
+        """For a new run, all of whose replies come through this writer."""
+        self._binding, self._replies = binding, RunReplies(sample)
 
     def go_on_from(self, history: History) -> None:
         self._head_count, self._message_count = len(history.heads), len(history.messages)
@@ -85,8 +94,11 @@ class RunWriter:
         def write(db: sqlite3.Connection) -> None:
             with transaction(db):
                 self._insert(db)
-                update = "UPDATE runs SET status = ?, owner = NULL, ending = ? WHERE number = ?"
-                db.execute(update, (status, stored, self._number))
+                update = "UPDATE runs SET status = ?, owner = NULL, ending = ?, is_indexed = ? WHERE number = ?"
+                db.execute(update, (status, stored, int(self._replies is not None), self._number))
+                if self._replies:
+                    db.execute("DELETE FROM replies WHERE run = ?", (self._number,))  # it was reused while it ran
+                    self._replies.insert(db, self._number, summary.get("cause"))
 
         self._has_finished = True
         await self._database.use(write)
@@ -127,6 +139,10 @@ class RunWriter:
         self.add(entries.Called(self._at(event.time), *place, head_number, last_message, effect.file))
         self._calls[effect] = self._call_count
         self._call_count += 1
+        if self._replies and TRAITS[effect.kind].is_paid:
+            key = self._replies.key_for(self._binding[head["role"]], head, hashes[-1] if hashes else b"")
+            if key:
+                self._request_keys[effect] = key
         self._write_soon()
 
     def _head_number(self, head: dict[str, Any], head_hash: bytes) -> int:
@@ -166,14 +182,18 @@ class RunWriter:
     def _call_answered(self, event: events.CallAnswered) -> None:
         entry = entries.Answered(self._at(event.time), self._calls.pop(event.effect), None, is_copy=event.is_copy)
         entry.first_token_at = self._first_tokens.pop(event.effect, None)
+        key = self._request_keys.pop(event.effect, None)
         if isinstance(event.answer, EffectError):
             entry.error = event.answer.to_json()
         else:
             entry.answer = self._blobs.value(event.answer)
+            if key and self._replies:
+                self._replies.add(entry.call, event.effect.id, key, event.answer, event.is_copy)
         self.add(entry)
 
     def _call_cancelled(self, event: events.CallCancelled) -> None:
         self._first_tokens.pop(event.effect, None)
+        self._request_keys.pop(event.effect, None)
         self.add(entries.Cancelled(self._at(event.time), self._calls.pop(event.effect)))
 
     def _section_started(self, event: events.SectionStarted) -> None:

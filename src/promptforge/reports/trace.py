@@ -16,8 +16,7 @@ from promptforge.journal.history import History
 from promptforge.journal.outline import Outline, RecordedCall, Visit
 from promptforge.runtime.catch_up import CatchUp
 from promptforge.runtime.packing import unpack_program
-from promptforge.runtime.stepper import Stepper
-from promptforge.runtime.workers import Workers
+from promptforge.runtime.threads import Stepper, Workers
 
 # A run that did not finish may have been stopped in an endless loop, which this would enter too.
 _PATIENCE_SECONDS = 2.0

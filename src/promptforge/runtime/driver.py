@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from promptforge.contract.effects import Answer, Core, Effect, Step, Unanswered
+from promptforge.contract.effects import TRAITS, Answer, Core, Effect, Step, Unanswered
 from promptforge.contract.errors import PromptError
 from promptforge.runtime.in_flight import InFlight
-from promptforge.runtime.stepper import Stepper
+from promptforge.runtime.threads import Stepper
 from promptforge.runtime.waiting import OpenQuestions
 
 Perform = Callable[[Effect], Awaitable[Answer]]  # an exception ends the run
@@ -124,7 +124,7 @@ class Driver:
 
     async def _let_rounds_end(self) -> None:
         """Model calls that were within a limit are being paid for, so a resumed run should have their replies."""
-        rounds = [task for effect, task in self._running.items() if effect.kind == "chat"]
+        rounds = [task for effect, task in self._running.items() if TRAITS[effect.kind].is_paid]
         if rounds and isinstance(self._crash, PromptError) and self._crash.kind == "Limit":
             await asyncio.wait(rounds)
 

@@ -9,9 +9,10 @@ from promptforge.base.atomic import replace_file
 from promptforge.contract.effects import StoreFiles
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.limits import Limits
+from promptforge.contract.spec import spelled
 from promptforge.formats import store_path_fault
 
-_SHOWN_SKIPPED = 10
+_SHOWN_NAMES = 10
 
 
 def read_input(path: str | Path | int, limits: Limits) -> bytes:
@@ -47,12 +48,15 @@ def gather_files(paths: Iterable[Path], limits: Limits) -> GatheredFiles:
     if size > limits.store_bytes:
         raise limits.exceeded("store_bytes", f"the size of the files, {size} bytes,")
     files = {name: read_input(file, limits) for name, file in found.items()}
-    return GatheredFiles(files, f"--files skipped {describe_skipped(skipped)}" if skipped else None)
+    return GatheredFiles(files, f"{spelled('files')} skipped {describe_skipped(skipped)}" if skipped else None)
 
 
 def describe_skipped(names: Sequence[str]) -> str:
-    shown = [*names[:_SHOWN_SKIPPED], "..."] if len(names) > _SHOWN_SKIPPED else names
-    return f"{len(names)} hidden, ignored or unusable: {', '.join(shown)}"
+    return f"{len(names)} hidden, ignored or unusable: {describe_names(names)}"
+
+
+def describe_names(names: Sequence[str]) -> str:
+    return ", ".join([*names[:_SHOWN_NAMES], "..."] if len(names) > _SHOWN_NAMES else names)
 
 
 def _named_files(given: Path, skipped: Callable[[str], None]) -> Iterator[tuple[str, Path]]:

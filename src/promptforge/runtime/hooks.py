@@ -23,8 +23,9 @@ class Hooks:
     on_outcome: Callable[[Outcome], None] | None = None  # called after a cancellation too
     plugins: Mapping[str, PluginSpec] = field(default_factory=dict)  # beside the configuration's
     tool_loop: asyncio.AbstractEventLoop | None = None  # where Python tools run, if not on the runtime's loop
-    wants_exact_result: bool = False  # it goes straight to whoever started the run, so no key in it is masked
     budget: "Budget | None" = None  # one that runs share, in place of `max_cost`. It knows their earlier spending
+    call_permits: asyncio.Semaphore | None = None  # these two bound the model calls, and the actions, of a job's runs
+    action_permits: asyncio.Semaphore | None = None
     interruption: Interruption | None = None
     answer: str | bool | None = None  # to the question that a resumed run is waiting at
     models: Mapping[str, ModelSpec] = field(default_factory=dict)  # beside the configuration's

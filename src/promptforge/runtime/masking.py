@@ -1,4 +1,4 @@
-"""Where the runtime applies `config/secrets.py`: to a run's events, its outcome, and what is read from its record."""
+"""Where the runtime applies `redaction/`: to a run's events, its error, and what is read from its record."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from promptforge.contract.effects import Answer, EffectError
 from promptforge.contract.errors import PromptError
 from promptforge.contract.spec import RunSpec
 from promptforge.redaction.secrets import Secrets, secrets_of
-from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.resources import Resources
 
 if TYPE_CHECKING:
@@ -48,13 +47,6 @@ def mask_error(error: PromptError, secrets: Secrets) -> None:
     if error.waiting:
         error.waiting = {"question": secrets.mask(error.waiting["question"])}
     error.args = error.kind, error.message  # `repr` shows these
-
-
-def mask_result(outcome: Outcome, secrets: Secrets) -> None:
-    outcome.result = outcome.result and secrets.mask(outcome.result)
-    if outcome.output:
-        text = outcome.output.decode(errors="surrogateescape")
-        outcome.output = secrets.mask(text).encode(errors="surrogateescape")
 
 
 def secrets_in_answer(answer: Answer, secrets: Secrets) -> list[str]:

@@ -1,14 +1,15 @@
 """What a run gives back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
 
-from promptforge.contract.effects import Effect, StoreFiles
+from promptforge.contract.effects import TRAITS, Effect, StoreFiles
 from promptforge.contract.errors import PromptError
 from promptforge.cost.usage import Totals
+from promptforge.redaction.secrets import Secrets
 from promptforge.runtime.verdict import Verdict, data_of
 
 if TYPE_CHECKING:
@@ -43,7 +44,10 @@ class Outcome(Struct):
     is_recorded: bool = False
     is_stuck: bool = False  # it was resumed, and its recorded answers led straight to a failure of its own
     has_acted: bool = False  # before it was resumed
-    reused: int = 0  # replies taken from an earlier run, which `usage` leaves out
+    reused_usage: Totals = msgspec.field(default_factory=Totals)  # of the replies that it did not pay for
+    latencies: list[float] = []  # the seconds that each of its replies took, whenever that was
+    has_looked_outside: bool = False  # so the same replies may lead to another result next time
+    secrets: Secrets | None = None  # all but `result`, `output` and `files` is masked already
     requests: list[Effect] = []  # those that a dry run would have made
     estimate: "Estimate | None" = None  # of what those would cost
     saved: list[str] = []  # the destinations that were written, by their fields in the spec
@@ -53,6 +57,49 @@ class Outcome(Struct):
     def data(self) -> Any:
         """The result decoded, if it is a JSON object or array. Otherwise None."""
         return None if self.error else data_of(self.result)
+
+    @property
+    def status(self) -> str:
+        """As the list of runs has it. A run whose outputs could not be saved is done all the same."""
+        if self.result is not None:
+            return "done"
+        if self.error and self.error.waiting:
+            return "waiting"
+        return "interrupted" if self.error and self.error.kind == "Cancelled" else "failed"
+
+    @property
+    def reused(self) -> int:
+        return self.reused_usage.calls
+
+    @property
+    def usage_with_reused(self) -> Totals:
+        total = Totals()
+        for part in (self.usage, self.reused_usage):
+            for model, usage in part.models.items():
+                total.add(usage.to_json(), model)
+        return total
+
+    def count_reply(self, reply: Mapping[str, Any], is_copy: bool) -> None:
+        (self.reused_usage if is_copy else self.usage).add(reply.get("usage", {}), reply["model"])
+        if "seconds" in reply:
+            self.latencies.append(reply["seconds"])
+
+    def count_calls(self, calls: Iterable["RecordedCall"]) -> None:
+        """Those of the run's earlier sessions."""
+        for call in calls:
+            self.has_acted |= call.acts
+            self.has_looked_outside |= TRAITS[call.kind].looks_outside
+            if TRAITS[call.kind].is_paid and call.is_answered and not call.failed and not call.was_moved_here:
+                self.count_reply({"seconds": call.latency} | call.answer, call.is_copy)
+
+    def masked(self) -> "Outcome":
+        """For whoever stores the result or passes it on. The one who started a run gets the exact text."""
+        if not self.secrets:
+            return self
+        secrets, output = self.secrets.for_results(), self.output
+        if output:
+            output = secrets.mask(output.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return msgspec.structs.replace(self, result=self.result and secrets.mask(self.result), output=output)
 
     def to_json(self) -> dict[str, Any]:
         ending: dict[str, Any]

@@ -1,8 +1,8 @@
-"""Gathers what a core needs before it starts."""
+"""Gathers what a core needs before it starts, and refuses a program whose Plugins or models fall short."""
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from hashlib import blake2b
 
@@ -10,9 +10,15 @@ import msgspec
 
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import Config, ModelSpec
+from promptforge.contract.errors import PromptError, did_you_mean
 from promptforge.contract.limits import Limits
-from promptforge.contract.setup import EDITION, Setup
-from promptforge.contract.spec import Origin, RunSpec
+from promptforge.contract.plugins import BUILT_IN
+from promptforge.contract.program import KEYWORD_RULED_OUT_BY, PluginDeclaration, Program, Role, Slot
+from promptforge.contract.setup import EDITION, BoundModel, Setup
+from promptforge.contract.spec import Origin, RunSpec, worded
+from promptforge.cost.prices import PriceList
+from promptforge.plugins.session import Activation
+from promptforge.runtime.routes import Routes
 
 USUAL_CEILING = 512  # arms, tasks or items at once
 DEFERRED_CEILING = 2000  # or rows. A wave may take hours however small it is, so it is as wide as memory allows
@@ -62,6 +68,13 @@ def _input_text(spec: RunSpec) -> bytes:
     return input_text("the input", spec.input or b"").encode()
 
 
+async def add_listed_windows(setup: Setup, routes: Routes, prices: PriceList) -> None:
+    for role, bound in setup.roles.items():
+        model = routes.by_role[role][0]
+        if bound.context is None and prices.may_list(model):
+            setup.roles[role] = replace(bound, listed_context=await prices.window(model))
+
+
 def usual_concurrency(config: Config, models: Iterable[ModelSpec]) -> int:
     """The configured limit, or else enough for the pacer to keep any of the models busy."""
     return config.concurrency or max([USUAL_CEILING, *(model.concurrency or 0 for model in models)])
@@ -72,3 +85,52 @@ def limits_for(spec: RunSpec, config: Config, models: Iterable[ModelSpec]) -> Li
     concurrency = spec.concurrency or usual
     model_calls = config.limits.model_calls if spec.max_calls is None else spec.max_calls
     return replace(config.limits, concurrency=concurrency, model_calls=model_calls)
+
+
+_Gap = tuple[str, Role | Slot | PluginDeclaration, str | None]  # its line in the notice, what asks for it, a hint
+
+
+def check_requirements(program: Program, plugins: Activation, roles: Mapping[str, BoundModel], config: Config) -> None:
+    """Lists every gap at once."""
+    gaps = [*_plugin_gaps(program, plugins, config)]
+    for label, role in sorted(program.roles.items()):
+        hint = "choose another model with " + worded(f"-m {label}=MODEL", f'`model={{"{label}": MODEL}}`')
+        gaps += [(f"role '{label}': {miss}", role, hint) for miss in _misses(role, roles[label])]
+    if gaps:
+        message = "\n- ".join(["the environment cannot satisfy this prompt:", *(text for text, _, _ in gaps)])
+        detail = "\n".join(f"{plugin}: {reason}" for plugin, reason in plugins.failed.items())
+        _, first, hint_for_first = gaps[0]
+        raise PromptError(
+            "RequirementsUnmet", message, file=first.file, line=first.line, hint=hint_for_first, detail=detail or None
+        )
+
+
+def _plugin_gaps(program: Program, plugins: Activation, config: Config) -> Iterator[_Gap]:
+    required = {plugin.id: plugin for plugin in program.plugins if not plugin.optional}
+    accounted_for = {plugin.id for plugin in plugins.active if plugin.tools}.union(plugins.needs_operator)
+    missing: dict[str, Slot | PluginDeclaration] = {}
+    for _, slot in sorted(program.slots.items()):
+        if slot.plugin not in accounted_for:
+            missing.setdefault(slot.plugin, slot)
+    for plugin in (*plugins.uninstalled, *plugins.failed):
+        if plugin in required:
+            missing.setdefault(plugin, required[plugin])
+    for plugin, asker in missing.items():
+        if plugin in plugins.uninstalled:
+            install = f'add [plugins."{plugin}"] to the configuration'
+            hint: str | None = did_you_mean(plugin, [*BUILT_IN, *config.plugins]) or install
+        else:
+            hint = None if plugin in required else f"list {plugin} under `plugins:` in the frontmatter"
+        yield f"missing required Plugin: {plugin}", asker, hint
+    for plugin in plugins.needs_operator:
+        text = f"{plugin} needs promptforge/input-broker, and the environment provides none"
+        yield text, required[plugin], "run it where a person can answer, or declare the Plugin `optional: true`"
+
+
+def _misses(role: Role, model: BoundModel) -> Iterator[str]:
+    context = model.context or model.listed_context
+    if role.min_context and context is not None and context < role.min_context:
+        yield f"requires a context of at least {role.min_context} tokens; the current model provides {context}"
+    for keyword in role.keywords:
+        if keyword == KEYWORD_RULED_OUT_BY.get(model.thinking):
+            yield f"requires '{keyword}'; the current model's thinking capability is {model.thinking.title()}"

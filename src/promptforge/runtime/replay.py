@@ -1,8 +1,10 @@
 """Runs a file against a recording, with no model, tool, command or question."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from difflib import unified_diff
 from functools import partial
+from heapq import heappop, heappush
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,67 +12,103 @@ from typing import Any
 import msgspec
 
 from promptforge.base.json import from_json, to_canonical_json
+from promptforge.base.projects import is_inside
 from promptforge.base.yaml_writer import to_yaml
 from promptforge.config.reader import project_for_reading
 from promptforge.config.settings import Config
 from promptforge.contract import events
+from promptforge.contract.effects import TRAITS, Core, Effect, Step, program_order
 from promptforge.contract.errors import PromptError
+from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.setup import ActivePlugin, BoundModel, Setup
+from promptforge.contract.source import read_source
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
 from promptforge.plugins.builtin import built_in_tools
-from promptforge.recordings.recording import Failure, Recording, read_recording
+from promptforge.recordings.recording import Exchange, Failure, Recording, read_recording
 from promptforge.runtime.files import written_files
-from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.playback import Playback
-from promptforge.runtime.preludes import with_current_prelude
+from promptforge.runtime.outputs import check_destinations
 from promptforge.runtime.prepare import new_setup
 from promptforge.runtime.recording import recorded_spec
-from promptforge.runtime.resources import Resources
-from promptforge.runtime.saving import SavingSession, check_destinations
+from promptforge.runtime.reuse import Pairing
+from promptforge.runtime.session import Session
 
 _DIFF_LINES = 200
-_NOUNS = {"chat": "model request", "tool": "tool call", "file": "file read", "system": "operation"}
 
 
-class ReplaySession(SavingSession):
+class Playback:
+    """Pairs each effect with an exchange as it appears, and delivers the answers in the recorded order."""
+
+    def __init__(self, exchanges: list[Exchange]) -> None:
+        self.unpaired: list[Effect] = []
+        self.waiting: dict[Effect, None] = {}  # for answers that the recording lacks
+        self.unused = {exchange: position for position, exchange in enumerate(exchanges) if exchange.is_answered}
+        self._exchanges = exchanges
+        self._fingerprinter = Fingerprinter()
+        self._pairing: Pairing[Exchange] = Pairing()
+        self._due: list[tuple[int, Effect]] = []  # a heap
+        for call in sorted(exchanges, key=lambda exchange: program_order(exchange.chain, exchange.number)):
+            self._pairing.add(call.chain, self._fingerprinter.digest(call.chain, call.kind, call.request), call)
+
+    def play(self, core: Core) -> str | None:
+        """The result, or None if the run is left waiting."""
+        step = self._pair(core.start())
+        while step.result is None and self._due:
+            position, effect = heappop(self._due)
+            step = self._pair(core.deliver(effect, self._exchanges[position].answer))
+        return step.result
+
+    def _pair(self, step: Step) -> Step:
+        for effect in step.effects:
+            exchange = self._pairing.take(effect.chain, self._fingerprinter.digest_of(effect))
+            if exchange and exchange.is_answered:
+                heappush(self._due, (self.unused.pop(exchange), effect))
+            else:
+                self.waiting[effect] = None
+            if not exchange:
+                self.unpaired.append(effect)
+        for effect in step.withdrawn:
+            self.waiting.pop(effect, None)
+        return step
+
+
+class Replay:
     """Any difference from the recorded run is a failure of kind `Replay`."""
 
-    def __init__(self, resources: Resources, path: Path, given: RunSpec | None, hooks: Hooks) -> None:
+    def __init__(self, path: Path, given: RunSpec | None) -> None:
         self._recording, self._path = read_recording(path), path
-        super().__init__(resources, _spec_for(self._recording, given), hooks)
+        self.spec = _spec_for(self._recording, given)
         self._last_left = ""
         self._files_by_chain: dict[str, str] = {}  # for the chains of child prompts
-        self._subscribers.append(self._note_section)
 
-    def _config_of_plugins(self) -> Config:
-        return project_for_reading(self._spec.project_folder())
-
-    async def _run(self) -> str:
-        check_destinations(self._spec)
-        self._warn_before_starting()
-        recording = self._recording
-        setup, playback = self._new_setup(), Playback(recording.exchanges)
-        self.outcome.run = self._run_id
+    async def run(self, session: Session) -> str | None:
+        """None if the run fails as it was recorded to."""
+        check_destinations(self.spec)
+        session.warn_before_starting(lambda: project_for_reading(self.spec.project_folder()))
+        session.subscribers.append(self._note_section)
+        recording, outcome = self._recording, session.outcome
+        session.setup, playback = self._new_setup(session.run_id), Playback(recording.exchanges)
+        outcome.run = session.run_id
         try:
-            with self._stepping(setup) as stepper:
+            with session.stepping() as stepper:
                 result = await stepper.run(partial(playback.play, stepper.core))
         except PromptError as error:
             if not recording.failure:
                 raise
             self._compare_failure(error, recording.failure, playback)
-            result = ""
+            outcome.notes.append(f"The run failed as recorded: {recording.failure.message}")
+            result = None
         else:
             if result is None or playback.unused:
                 raise self._mismatch(playback)
             if recording.failure:
                 diff = _diff(str(recording.failure), result)
                 raise self._changed("the run no longer fails", diff, self._line_of_ending())
-        if result != recording.result:
-            diff = _diff(recording.result, result)
-            raise self._changed("the result differs from the recorded one", diff, self._line_of_ending())
-        self._compare_files(written_files(setup.files, self.outcome.files))
+            if result != recording.result:
+                diff = _diff(recording.result, result)
+                raise self._changed("the result differs from the recorded one", diff, self._line_of_ending())
+        self._compare_files(written_files(session.setup.files, outcome.files))
         return result
 
     def _compare_failure(self, error: PromptError, recorded: Failure, playback: Playback) -> None:
@@ -79,19 +117,10 @@ class ReplaySession(SavingSession):
             raise self._changed("the run fails in another way than the recorded one", diff, error.line, error.file)
         if playback.unused or playback.unpaired:
             raise self._mismatch(playback)
-        self.outcome.notes.append(f"The run failed as recorded: {recorded.message}")
 
-    def _collect_output(self) -> None:
-        if not self._recording.failure:
-            super()._collect_output()
-
-    async def _judge(self, result: str) -> None:
-        if not self._recording.failure:
-            await super()._judge(result)
-
-    def _new_setup(self) -> Setup:
-        recorded, spec = self._recording.setup, self._spec
-        setup = new_setup(spec, self._run_id, spec.origin, recorded.has_operator, recorded.edition)
+    def _new_setup(self, run_id: str) -> Setup:
+        recorded, spec = self._recording.setup, self.spec
+        setup = new_setup(spec, run_id, spec.origin, recorded.has_operator, recorded.edition)
         setup.limits = recorded.limits
         setup.roles_fell_back = recorded.roles_fell_back
         setup.roles = {role: recorded.roles.get(role) or BoundModel(role) for role in spec.program.roles}
@@ -100,13 +129,13 @@ class ReplaySession(SavingSession):
 
     def _plugins(self) -> Iterator[ActivePlugin]:
         recorded = {plugin.id: plugin for plugin in self._recording.setup.plugins}
-        declared = self._spec.program.plugins
+        declared = self.spec.program.plugins
         has_its_own = any(plugin.id not in BUILT_IN for plugin in declared)
-        project = project_for_reading(self._spec.project_folder()) if has_its_own else Config()
+        project = project_for_reading(self.spec.project_folder()) if has_its_own else Config()
         for plugin in declared:
             active = recorded.get(plugin.id)
             if plugin.id not in BUILT_IN:
-                active = with_current_prelude(plugin.id, active, project)
+                active = _with_current_prelude(plugin.id, active, project)
             if active:
                 yield active
             elif plugin.id in BUILT_IN:
@@ -121,7 +150,7 @@ class ReplaySession(SavingSession):
             self._files_by_chain[event.chain] = event.file
 
     def _line_of_ending(self) -> int | None:
-        return self._spec.program.line_of(self._last_left)
+        return self.spec.program.line_of(self._last_left)
 
     def _mismatch(self, playback: Playback) -> PromptError:
         """Blames the request that most plainly took the place of a recorded one."""
@@ -132,18 +161,18 @@ class ReplaySession(SavingSession):
         )
         if not suspects:
             gone = next(iter(playback.unused))
-            message = f"the recorded {_noun(gone.kind)} in `{gone.section}` is no longer made"
+            message = f"the recorded {TRAITS[gone.kind].noun} in `{gone.section}` is no longer made"
             diff = _diff(_request_text(gone.request), "")
             if file := self._files_by_chain.get(gone.chain):
                 return self._changed(message, diff, None, file)
-            return self._changed(message, diff, self._spec.program.line_of(gone.section))
+            return self._changed(message, diff, self.spec.program.line_of(gone.section))
         effect = suspects[0]
         alike = (exchange for exchange in playback.unused if exchange.kind == effect.kind)
         recorded = unused.get((effect.id, effect.kind)) or next(alike, None)
         problem = "differs from the recorded one" if recorded else "has no answer in the recording"
         diff = _diff(_request_text(recorded.request) if recorded else "", _request_text(effect.request))
         return self._changed(
-            f"the {_noun(effect.kind)} in `{effect.section}` {problem}", diff, effect.line, effect.file
+            f"the {TRAITS[effect.kind].noun} in `{effect.section}` {problem}", diff, effect.line, effect.file
         )
 
     def _compare_files(self, wrote: dict[str, bytes]) -> None:
@@ -178,10 +207,6 @@ def _spec_for(recording: Recording, given: RunSpec | None) -> RunSpec:
     )
 
 
-def _noun(kind: str) -> str:
-    return _NOUNS.get(kind, kind)
-
-
 def _file_text(data: bytes | None) -> str:
     return (data or b"").decode(errors="backslashreplace")
 
@@ -203,3 +228,22 @@ def _diff(recorded: str, now: str) -> str:
     lines = unified_diff(before, after, lineterm="")
     shown = "\n".join(["- as recorded, + now", *islice(lines, 2, _DIFF_LINES)])
     return shown + ("\n..." if next(lines, None) else "")
+
+
+def _with_current_prelude(plugin_id: str, recorded: ActivePlugin | None, project: Config) -> ActivePlugin | None:
+    """With a project's Lua as it is now, which runs in the sandbox and so needs no trust, and the recorded tools.
+
+    None if the Plugin is neither recorded nor made of Lua alone.
+    """
+    spec = project.plugins.get(plugin_id)
+    if not spec or not project.project:
+        return recorded
+    if spec.lua and not is_inside(spec.lua, project.project.parent):
+        return recorded  # without trust, nothing outside the project is read
+    if not recorded and (spec.python or spec.command or spec.url):
+        return None
+    try:
+        prelude = read_source(spec.lua, project.limits).removeprefix("\ufeff") if spec.lua else None
+    except PromptError as error:
+        raise PromptError("RequirementsUnmet", f"Plugin `{plugin_id}`: {error.message}", hint=error.hint) from None
+    return replace(recorded or ActivePlugin(plugin_id), prelude=prelude)

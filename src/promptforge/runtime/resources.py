@@ -21,25 +21,24 @@ from promptforge.models.nodes import Endpoints
 from promptforge.plugins.session import SharedServers
 from promptforge.redaction.secrets import Secrets, secrets_of
 from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.workers import Workers
+from promptforge.runtime.threads import Workers
 from promptforge.system.processes import Watchdog
 
 if TYPE_CHECKING:
     from promptforge.documents.search.shelf import Shelf
     from promptforge.runtime.deferred.pool import Pool
+    from promptforge.runtime.reuse import SharedReplies
 
 ConfirmDownload = Callable[[str], Awaitable[bool]]
 
 
 class Resources:
-    def __init__(self, config: Config | None, confirm_download: ConfirmDownload | None, most_calls: int | None) -> None:
+    def __init__(self, config: Config | None, confirm_download: ConfirmDownload | None) -> None:
         self.workers = Workers()
         self.servers = SharedServers()
         self.watchdog = Watchdog()
         self.journal = Journal(data_folder())  # opened on first use
-        self.call_places = asyncio.Semaphore(min(most_calls or sys.maxsize, _most_connections()))
-        # Set by a batch, whose rows share them. Other runs each have their own, since a tool may wait for a run.
-        self.action_places: asyncio.Semaphore | None = None
+        self.connection_permits = asyncio.Semaphore(_most_connections())
         self._endpoints: Endpoints = {}
         self.prices = PriceList()
         self.resting: dict[ModelSpec, float] = {}  # until when each model that failed goes behind its fallbacks
@@ -72,6 +71,12 @@ class Resources:
         from promptforge.documents.search.shelf import Shelf
 
         return Shelf(data_folder() / "indexes")
+
+    @cached_property
+    def replies(self) -> "SharedReplies":
+        from promptforge.runtime.reuse import SharedReplies
+
+        return SharedReplies(self.journal)
 
     def secrets(self, config: Config, models: Iterable[ModelSpec]) -> Secrets:
         """Kept for the next run with the same sources, since finding them takes a tenth of a run."""

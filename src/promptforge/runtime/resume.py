@@ -10,12 +10,15 @@ import msgspec
 
 from promptforge.base.json import to_json
 from promptforge.base.version import VERSION
+from promptforge.contract import events
 from promptforge.contract.effects import Answer, Effect, EffectError, Step, Unanswered
-from promptforge.contract.errors import PromptError
+from promptforge.contract.errors import PromptError, require_utf8, usage_error
+from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.program import path_of_file
 from promptforge.contract.reasons import OF_THE_PROVIDER
 from promptforge.contract.source import read_source
+from promptforge.contract.spec import ANY, spelled, worded
 from promptforge.journal import entries
 from promptforge.journal.header import store_limits
 from promptforge.journal.history import History
@@ -23,58 +26,77 @@ from promptforge.journal.journal import RunSummary
 from promptforge.journal.outline import RecordedCall
 from promptforge.journal.submissions import Submissions
 from promptforge.journal.writer import RunWriter
-from promptforge.runtime.answer import GivenAnswer
-from promptforge.runtime.catch_up import CatchUp
-from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.leftovers import Leftovers
-from promptforge.runtime.live import LiveSession
-from promptforge.runtime.outcome import known_cost, usage_of
+from promptforge.runtime.catch_up import CatchUp, UnusedCalls
+from promptforge.runtime.outcome import known_cost
+from promptforge.runtime.outputs import check_destinations
 from promptforge.runtime.prepare import limits_for
-from promptforge.runtime.resources import Resources
+from promptforge.runtime.reuse import earlier_replies
 from promptforge.runtime.routes import Routes, routes_for
-from promptforge.runtime.saving import check_destinations
-from promptforge.runtime.stepper import Stepper
-from promptforge.runtime.stopped import Changes, StoppedRun
+from promptforge.runtime.session import NO_ANSWER, Session
+from promptforge.runtime.stopped import StoppedRun
+from promptforge.runtime.threads import Stepper
+from promptforge.runtime.world import World
 
 _FROM_OUTSIDE = ("Cancelled", "Limit", "Record", "Resume")  # kinds of failure
 _SHOWN_VALUE = 200
 _SHOWN_REQUEST = 2000
+_VERDICTS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
-class ResumedSession(LiveSession):
+class GivenAnswer:
+    """It is for the question that the run was waiting at when it was found, and never for another."""
+
+    def __init__(self, run: StoppedRun, given: str | bool) -> None:
+        """Raises a usage error if the run is not waiting, or if the answer does not suit its question."""
+        self._id = _awaited_id(run.summary)
+        asked = next((call for call in reversed(run.history.calls) if call.id == self._id), None)
+        if asked is None:
+            message = f"run {run.id} is not waiting for an answer: its status is {run.summary.status}"
+            raise usage_error(message, "`promptforge runs --waiting` lists those that are; name the one to answer")
+        self._digest = run.history.digest(asked)
+        self.value = _verdict(given) if run.history.head(asked)["form"] == "confirm" else _text(given)
+
+    def check_still_wanted(self, now: RunSummary) -> None:
+        """Another process may have resumed the run since it was found."""
+        if _awaited_id(now) != self._id:
+            raise usage_error(f"the question of run {now.id} has just been answered elsewhere")
+
+    def is_for(self, effect: Effect) -> bool:
+        return effect.id == self._id and Fingerprinter().digest_of(effect) == self._digest
+
+
+class Resumption:
+    """One go at a stopped run. It is the first source of that session's answers."""
+
     _writer: RunWriter
-    _leftovers: Leftovers
+    _world: World
+    _unused: UnusedCalls
 
-    def __init__(self, resources: Resources, run: StoppedRun, changes: Changes, hooks: Hooks) -> None:
-        super().__init__(resources, run.spec_with(changes), hooks, run.id)
-        self._stopped = run
+    def __init__(self, session: Session, run: StoppedRun) -> None:
+        self._session, self._stopped = session, run
         self._has_new_answer = False
         self._earlier_ids: set[str] = set()  # of the effects whose answers are from before this session
         self._allowed: set[Effect] = set()  # to repeat what may have acted
-        self._answer: GivenAnswer | None = None  # until it is used
-        self._as_claimed: RunSummary | None = None
+        given = session.hooks.answer
+        self._answer = None if given is None else GivenAnswer(run, given)  # until it is used
 
-    async def _run(self) -> str:
-        if self._hooks.answer is not None:
-            self._answer = GivenAnswer(self._stopped, self._hooks.answer)
+    async def run(self) -> str:
+        session, outcome, journal = self._session, self._session.outcome, self._session.resources.journal
         self._check_folder()
-        check_destinations(self._spec)
-        self._config = self._resources.config_for(self._spec, self._hooks)
-        self._warn_of_an_edit()
-        journal = self._resources.journal
-        summary, writer = await journal.claim(self._run_id)
-        self._record_with(writer)
-        self._as_claimed = summary
+        check_destinations(session.spec)
+        _ = session.config  # a fault in it must leave the run as it is
+        hint_for_new_text = self._warn_of_an_edit()
+        summary, self._writer = await journal.claim(session.run_id)
+        session.record_with(self._writer, summary)
         if self._answer:
             self._answer.check_still_wanted(summary)
-        self._questions.timeouts |= summary.ending.get("timeouts", {})
+        session.questions.timeouts |= summary.ending.get("timeouts", {})
         history = self._stopped.history
-        if writer.row_count != history.row_count:  # another process had it in the meantime
+        if self._writer.row_count != history.row_count:  # another process had it in the meantime
             history = await journal.history(summary)
         await self._prepare(history)
-
         self._earlier_ids = {call.id for call in history.answered}
-        first_warnings, cause = list(self.outcome.warnings), summary.ending.get("cause")
+        first_warnings, cause = list(outcome.warnings), summary.ending.get("cause")
         self._retry_caught_failures(history, cause)
         while True:
             if cause:
@@ -84,66 +106,72 @@ class ResumedSession(LiveSession):
             except PromptError as error:
                 # A failure from before may only come to light now, as with several tasks that failed together.
                 if (cause := error.cause) not in self._earlier_ids:
-                    is_own = cause is None and error.kind not in _FROM_OUTSIDE and not error.waiting
-                    self.outcome.is_stuck = is_own and summary.status == "failed" and not self._has_new_answer
+                    if cause is None and error.kind not in _FROM_OUTSIDE and not error.waiting:
+                        outcome.is_stuck = summary.status == "failed" and not self._has_new_answer
+                        error.hint = hint_for_new_text or error.hint
                     raise
-            self.outcome.logs, self.outcome.warnings = [], list(first_warnings)  # the next core says it all again
-            await writer.commit()
+            outcome.logs, outcome.warnings = [], list(first_warnings)  # the next core says it all again
+            await self._writer.commit()
             history = await journal.history(summary, with_files=False)
 
     def _check_folder(self) -> None:
-        folder, program = self._spec.folder, self._spec.program
-        placeless = {*BUILT_IN, *self._hooks.plugins}  # a service's functions move with it at each deploy
+        folder, program = self._session.spec.folder, self._session.spec.program
+        placeless = {*BUILT_IN, *self._session.hooks.plugins}  # a service's functions move with it at each deploy
         has_own_plugins = any(plugin.id not in placeless for plugin in program.plugins)
         if (program.acts_in_its_folder or has_own_plugins) and not (folder and folder.is_dir()):
             hint = "its commands and tools must go on where they began, so put that folder back"
             raise PromptError("Resume", f"the run's working folder {folder} no longer exists", hint=hint)
 
-    def _warn_of_an_edit(self) -> None:
-        program = self._spec.program
-        _, *used_files = program.sources
+    def _warn_of_an_edit(self) -> str | None:
+        """Gives the way to run the new text, if there is any."""
+        spec, run_id, hint = self._session.spec, self._session.run_id, None
+        _, *used_files = spec.program.sources
         for file in (None, *used_files):
-            path = Path(path_of_file(self._spec.absolute_program_path(), file))
             try:
-                source = read_source(path, self._stopped.history.limits)
+                source = read_source(
+                    Path(path_of_file(spec.absolute_program_path(), file)), self._stopped.history.limits
+                )
             except PromptError:
                 continue
-            if source != program.source_of(file):
-                hint = f"to run the new text with this run's replies, use `promptforge run --reuse {self._run_id}`"
-                self._warn(f"{file or 'the file'} has changed, and the run goes on with its old text", hint)
+            if source != spec.program.source_of(file):
+                keywords = f'`reuse="{run_id}"`' + (" and another `run_id`" if spec.key else "")
+                how = worded(f"`promptforge run --reuse {run_id}`", keywords)
+                hint = f"to run the new text with this run's replies, use {how}"
+                self._session.warn(f"{file or 'the file'} has changed, and the run goes on with its old text", hint)
+        return hint
 
     async def _prepare(self, history: History) -> None:
+        session = self._session
         self._writer.go_on_from(history)
-        if await Submissions(self._resources.journal.database).is_deferred(self._run_id):
-            self._spec = msgspec.structs.replace(self._spec, is_deferred=True)
-        self.outcome.usage = usage_of(history.calls)
-        self.outcome.has_acted = any(call.acts for call in history.calls)
-        self._spent_earlier = known_cost(history.calls)
-        self._model_calls = self.outcome.usage.calls
+        if await Submissions(session.resources.journal.database).is_deferred(session.run_id):
+            session.spec = msgspec.structs.replace(session.spec, is_deferred=True)
+        session.outcome.count_calls(history.calls)
         # The concurrency decides the order of effects, so it stays.
-        limits = replace(limits_for(self._spec, self._config, ()), concurrency=history.limits.concurrency)
-        self._setup = replace(history.setup, limits=limits)
-        self._noted_secrets |= history.secrets
-        if history.header.reused_run:
+        limits = replace(limits_for(session.spec, session.config, ()), concurrency=history.limits.concurrency)
+        session.setup = replace(history.setup, limits=limits)
+        session.recorded_secrets |= history.secrets
+        routes = routes_for(session.spec, session.config)
+        self._world = World(session, routes)
+        session.sources.append(self._answer_from_record)
+        if reuse := history.header.reused_run or (ANY if session.spec.reuse == ANY else None):
             try:
-                await self._load_reuse(history.header.reused_run)
+                if earlier := await earlier_replies(session, reuse):
+                    session.sources.append(earlier.source_for(routes, history))
             except PromptError as error:
-                self._warn(f"no more replies are reused: {error.message}")
-        routes = routes_for(self._spec, self._config)
-        await self._get_ready(routes)
-        if self._reuse:
-            self._reuse.pass_over(history)
+                session.warn(f"no more replies are reused: {error.message}")
+        session.sources.append(self._world.answer)
+        await self._world.open(spent_earlier=known_cost(history.calls))
         self._warn_of_other_models(history, routes)
         self._writer.add(entries.Resumed(self._writer.now(), VERSION, routes.binding, store_limits(limits)))
-        self.outcome.run = self._run_id
+        session.outcome.run = session.run_id
 
     def _warn_of_other_models(self, history: History, routes: Routes) -> None:
         for role, before in sorted(history.binding.items()):
             name = routes.binding[role].name
             if name != before.name:
-                self._warn(f"role `{role}` goes on with {name}, in place of {before.name}")
+                self._session.warn(f"role `{role}` goes on with {name}, in place of {before.name}")
             elif not routes.still_has(role, before):
-                self._warn(f"role `{role}` goes on with {name}, whose settings have changed")
+                self._session.warn(f"role `{role}` goes on with {name}, whose settings have changed")
 
     def _retry(self, history: History, cause: str) -> None:
         """Takes out the answer that ended the run, and the later failures of the same outage."""
@@ -171,64 +199,59 @@ class ResumedSession(LiveSession):
     async def _go_on(self, history: History) -> str:
         self._writer.add(entries.Restarted())
         catch_up = CatchUp(history)
-        with self._stepping(self._setup) as stepper:
+        with self._session.stepping() as stepper:
             step = await stepper.run(partial(catch_up.play, stepper.core))
             step = await self._end_overdue_timeouts(stepper, catch_up, step)
-            self._leftovers = Leftovers(history, catch_up)
-            if count := self._leftovers.unexplained:
+            self._unused = UnusedCalls(history, catch_up)
+            if count := self._unused.unexplained:
                 hint = f"the record was begun by version {history.header.writer}, and this is {VERSION}"
-                self._warn(f"the run no longer asks for {count:,} of its recorded answers where it did", hint)
+                self._session.warn(f"the run no longer asks for {count:,} of its recorded answers where it did", hint)
             # Before any timer starts. Certain repeats go first, so that they are not taken for likely ones.
             for exactly in (True, False):
                 for effect in step.effects:
                     await self._get_leave_to_repeat(effect, exactly)
+            self._session.subscribers.append(self._note_new_answer)
             try:
-                return await self._drive(stepper, step)
+                return await self._world.drive(stepper, step)
             finally:
+                self._session.subscribers.remove(self._note_new_answer)
                 if self._answer:
-                    self._warn("the answer was not used, since the run no longer waits for that question")
+                    self._session.warn("the answer was not used, since the run no longer waits for that question")
 
     async def _end_overdue_timeouts(self, stepper: Stepper, catch_up: CatchUp, step: Step) -> Step:
         """Those that fell due while the run waited come before any answer, which was too late for them."""
-        ends, now = self._questions.timeouts, time.time()
+        ends, now = self._session.questions.timeouts, time.time()
         while overdue := [effect for effect in step.effects if ends.get(effect.id, now) < now]:
             timer = min(overdue, key=lambda effect: ends[effect.id])
             del ends[timer.id]
-            self._call_answered_already(timer, None)
-            await self._commit()
+            self._session.copy(timer, None)
+            await self._world.commit()
             step = await stepper.run(partial(catch_up.deliver_now, stepper.core, timer, None))
         return step
 
-    async def _finish_record(self, writer: RunWriter, saved: list[str]) -> None:
-        """A run that could not even go on, as for lack of a Plugin, is still waiting for its answer."""
-        before = self._as_claimed
-        if before and before.status == "waiting" and not self._has_run_core:
-            await writer.finish(before.status, before.ending)
-        else:
-            await super()._finish_record(writer, saved)
-
-    async def _perform(self, effect: Effect) -> Answer:
-        if call := self._leftovers.take_answer(effect):
+    async def _answer_from_record(self, effect: Effect) -> Answer:
+        if call := self._unused.take_answer(effect):
             self._writer.add(entries.Moved(call.position))
-            return self._call_answered_already(effect, call.answer)
+            return self._session.copy(effect, call.answer)
         if self._answer and self._answer.is_for(effect):
-            answer, self._answer, self._has_new_answer = self._answer.value, None, True
+            answer, self._answer = self._answer.value, None
             self._earlier_ids.discard(effect.id)
-            self._note_secrets(answer)
-            return await self._call(effect, lambda _: asyncio.sleep(0, answer))
+            self._session.record_secrets_in(answer)
+            return await self._session.call(effect, lambda _: asyncio.sleep(0, answer))
         await self._get_leave_to_repeat(effect)
         self._earlier_ids.discard(effect.id)
-        answer = await super()._perform(effect)
-        if effect.kind != "timer" and not isinstance(answer, EffectError):
-            self._has_new_answer = True
-        return answer
+        return NO_ANSWER
+
+    def _note_new_answer(self, event: events.Event) -> None:
+        if type(event) is events.CallAnswered and not event.is_copy and event.effect.kind != "timer":
+            self._has_new_answer |= not isinstance(event.answer, EffectError)
 
     async def _get_leave_to_repeat(self, effect: Effect, exactly: bool = False) -> None:
-        if self._spec.assume_yes or effect in self._allowed:
+        if self._session.spec.assume_yes or effect in self._allowed:
             return
-        if not (earlier := self._leftovers.repeated_by(effect, exactly)):
+        if not (earlier := self._unused.repeated_by(effect, exactly)):
             return
-        self._leftovers.settle(earlier, effect)
+        self._unused.mark_as_repeated(earlier, effect)
         problem = f"{_described(effect)} {_what_happened(earlier)}"
         request = {
             "form": "confirm",
@@ -236,13 +259,12 @@ class ResumedSession(LiveSession):
             "text": f"{problem}. It would run again:\n{_shown(effect)}",
         }
         question = Effect(f"{effect.id}#again", 0, "question", request, effect.section, effect.line, file=effect.file)
-        assert self._performer
         try:
-            may_repeat = await self._call(question, self._performer.perform) is True
+            may_repeat = await self._session.call(question, self._world.perform) is True
         except Unanswered:
             may_repeat = False
         if not may_repeat:
-            hint = "pass --yes to run it again" if self._spec.key else "resume with --yes to run it again"
+            hint = f"{'pass' if self._session.spec.key else 'resume with'} {spelled('assume_yes')} to run it again"
             raise PromptError("Resume", problem, file=effect.file, line=effect.line, hint=hint)
         self._allowed.add(effect)
 
@@ -265,3 +287,20 @@ def _shown(effect: Effect) -> str:
         values = [f"{name}={value[:_SHOWN_VALUE]!r}" for name, value in request["values"].items()]
         return "\n".join([*values, request["script"]])
     return to_json(request.get("arguments", request)).decode()[:_SHOWN_REQUEST]
+
+
+def _awaited_id(run: RunSummary) -> str | None:
+    return run.ending.get("awaited") if run.status == "waiting" else None
+
+
+def _verdict(given: str | bool) -> bool:
+    verdict = _VERDICTS.get(str(given).strip().lower())
+    if verdict is None:
+        raise usage_error(f"the question takes `yes` or `no`, not {given!r:.100}")
+    return verdict
+
+
+def _text(given: str | bool) -> str:
+    if not isinstance(given, str):
+        raise usage_error(f"the question takes text, not {given}")
+    return require_utf8(given, "the answer")

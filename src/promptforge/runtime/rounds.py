@@ -14,6 +14,7 @@ from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.errors import usage_error
 from promptforge.contract.events import Emit
 from promptforge.contract.reasons import OF_THE_PROVIDER
+from promptforge.contract.spec import spelled
 from promptforge.cost.prices import DEFERRED_SHARE, PriceList, add_cost, size_of
 from promptforge.runtime.routes import Routes
 
@@ -125,7 +126,7 @@ async def require_prices(routes: Routes, prices: PriceList) -> None:
             await prices.load(model)
         if not prices.prices(model):
             hint = "set its `prices` in the configuration, in dollars per million tokens: { input = 3, output = 15 }"
-            raise usage_error(f"--max-cost needs the price of `{model.name}`, which is not known", hint)
+            raise usage_error(f"{spelled('max_cost')} needs the price of `{model.name}`, which is not known", hint)
 
 
 def _all_failed(first: EffectError, others: dict[ModelSpec, EffectError]) -> EffectError:

@@ -12,12 +12,31 @@ from promptforge.base.json import encodable, to_json
 from promptforge.base.version import VERSION
 from promptforge.config.settings import ModelSpec
 from promptforge.contract import events
-from promptforge.contract.effects import Effect, EffectError
+from promptforge.contract.chat import ChatReply, ChatRequest, Part, ToolCall
+from promptforge.contract.effects import Answer, Effect, EffectError
 from promptforge.redaction.secrets import Secrets
-from promptforge.runtime import span_attributes as attributes
 
 _CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CONTENT_IN_SPANS = ("true", "span_only", "span_and_event")
+Attributes = dict[str, Any]
+
+# Where the conventions' name for a provider is not ours. A server with no `provider` speaks OpenAI's protocol.
+_PROVIDERS = {
+    None: "openai",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
+_USAGE = {
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+    "cost": "promptforge.cost",
+}
 
 
 def new_spans() -> "Spans | None":
@@ -49,7 +68,7 @@ class Spans:
         self._secrets = secrets
         match event:
             case events.RunStarted():
-                self._run = self._start(f"invoke_workflow {event.text}", None, event, attributes.of_run(event))
+                self._run = self._start(f"invoke_workflow {event.text}", None, event, _run_attributes(event))
             case events.RunEnded():
                 self._end_run(event)
             case events.SectionStarted():
@@ -79,16 +98,18 @@ class Spans:
         """The sections of one chain are siblings, under the section that started the chain."""
         if event.chain not in self._chain_parents:
             self._chain_parents[event.chain] = self._sections.get(event.caller or "", self._run)
-        parent, own = self._chain_parents[event.chain], attributes.of_section(event)
-        self._sections[event.chain] = self._start(f"section {event.text}", parent, event, own)
+        parent, attributes = self._chain_parents[event.chain], _section_attributes(event)
+        self._sections[event.chain] = self._start(f"section {event.text}", parent, event, attributes)
 
     def _start_call(self, event: events.CallStarted) -> None:
         effect = event.effect
-        name, own = attributes.of_call(effect)
+        name, attributes = _call_attributes(effect)
         parent = self._sections.get(effect.chain.partition("#")[0], self._run)  # an approval's chain is its call's id
-        span = self._start(name, parent, event, own, SpanKind.CLIENT if effect.kind == "chat" else SpanKind.INTERNAL)
+        span = self._start(
+            name, parent, event, attributes, SpanKind.CLIENT if effect.kind == "chat" else SpanKind.INTERNAL
+        )
         if self._has_content:
-            self._set_content(span, attributes.request_content(effect))
+            self._set_content(span, _request_content(effect))
         # A call starts and ends in the task that performs it, so a tool's own spans come under this one.
         self._calls[effect] = span, context.attach(trace.set_span_in_context(span))
 
@@ -96,9 +117,9 @@ class Spans:
         effect = event.effect
         match event:
             case events.AttemptStarted() if model := self._models.get(event.text):
-                own = attributes.of_model(model, effect.request)
-                span.update_name(self._shown(f"chat {own['gen_ai.request.model']}"))
-                span.set_attributes(self._shown(own))
+                attributes = _model_attributes(model, effect.request)
+                span.update_name(self._shown(f"chat {attributes['gen_ai.request.model']}"))
+                span.set_attributes(self._shown(attributes))
                 self._attempt_times[effect] = event.time
             case events.AttemptFailed():
                 span.add_event("attempt_failed", {"message": self._shown(event.text)}, _nanoseconds(event))
@@ -119,9 +140,9 @@ class Spans:
         if event.is_copy:  # nothing was paid, so it has no usage to add up
             span.set_attribute("promptforge.reused", True)
         elif effect.kind == "chat":
-            span.set_attributes(self._shown(attributes.of_reply(answer)))
+            span.set_attributes(self._shown(_reply_attributes(answer)))
         if self._has_content:
-            self._set_content(span, attributes.answer_content(effect, answer))
+            self._set_content(span, _answer_content(effect, answer))
 
     def _end_call(self, event: events.CallEvent) -> None:
         span, token = self._calls.pop(event.effect)
@@ -134,18 +155,20 @@ class Spans:
         name: str,
         parent: Span | None,
         event: events.Event,
-        own: attributes.Attributes,
+        attributes: Attributes,
         kind: SpanKind = SpanKind.INTERNAL,
     ) -> Span:
         under = None if parent is None else trace.set_span_in_context(parent)
-        return self._tracer.start_span(self._shown(name), under, kind, self._shown(own), start_time=_nanoseconds(event))
+        return self._tracer.start_span(
+            self._shown(name), under, kind, self._shown(attributes), start_time=_nanoseconds(event)
+        )
 
     def _fail(self, span: Span, kind: str, message: str | None) -> None:
         """An error's message may quote a prompt or a reply, so it counts as content."""
         span.set_attribute("error.type", kind)
         span.set_status(StatusCode.ERROR, self._shown(message) if self._has_content and message else None)
 
-    def _set_content(self, span: Span, content: attributes.Attributes) -> None:
+    def _set_content(self, span: Span, content: Attributes) -> None:
         for name, value in self._secrets.mask_data(content).items():
             span.set_attribute(name, encodable(value) if isinstance(value, str) else to_json(value).decode())
 
@@ -155,3 +178,87 @@ class Spans:
 
 def _nanoseconds(event: events.Event) -> int:
     return int(event.time * 1e9)
+
+
+def _run_attributes(event: events.RunStarted) -> Attributes:
+    return {
+        "gen_ai.operation.name": "invoke_workflow",
+        "gen_ai.agent.name": event.text,
+        "gen_ai.workflow.name": event.text,  # its name up to version 1.41 of the conventions
+        "promptforge.run": event.run,
+        "promptforge.resumed": event.is_resumed,
+    }
+
+
+def _section_attributes(event: events.SectionStarted) -> Attributes:
+    attributes = {"promptforge.section": event.text, "promptforge.member": event.member, "promptforge.file": event.file}
+    return _known(attributes)
+
+
+def _call_attributes(effect: Effect) -> tuple[str, Attributes]:
+    """The span's name, and its attributes. A model call gets its model from its first attempt."""
+    request = effect.request
+    attributes = _known({"promptforge.call": effect.id, "promptforge.line": effect.line})
+    if effect.kind == "chat":
+        attributes |= {"gen_ai.operation.name": "chat", "promptforge.role": request["role"]}
+        return "chat", attributes | ({"gen_ai.output.type": "json"} if "schema" in request else {})
+    if effect.kind == "tool":
+        attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": request["path"]}
+        return f"execute_tool {request['path']}", attributes | {"gen_ai.tool.type": "function"}
+    return (f"system {request['op']}" if effect.kind == "system" else effect.kind), attributes
+
+
+def _model_attributes(model: ModelSpec, request: ChatRequest) -> Attributes:
+    attributes = {
+        "gen_ai.provider.name": _PROVIDERS.get(model.provider, model.provider),
+        "gen_ai.request.model": os.path.basename(model.model) if model.provider == "local" else model.model,
+        "gen_ai.request.temperature": request.get("temperature", model.temperature),
+        "gen_ai.request.max_tokens": request.get("max_tokens", model.max_tokens),
+        "gen_ai.request.seed": model.seed,
+    }
+    return _known(attributes)
+
+
+def _reply_attributes(reply: ChatReply) -> Attributes:
+    attributes: Attributes = {_USAGE[name]: count for name, count in reply.get("usage", {}).items() if name in _USAGE}
+    if reply["finish_reason"]:
+        attributes["gen_ai.response.finish_reasons"] = [reply["finish_reason"]]
+    return attributes
+
+
+def _request_content(effect: Effect) -> Attributes:
+    if effect.kind == "tool":
+        return {"gen_ai.tool.call.arguments": effect.request["arguments"]}
+    if effect.kind != "chat":
+        return {}
+    messages = []
+    for message in effect.request["messages"]:
+        if message["role"] == "tool":
+            parts = [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": message["content"]}]
+        else:
+            parts = _parts(message["content"], message.get("tool_calls", []))
+        messages.append({"role": message["role"], "parts": parts})
+    return {"gen_ai.input.messages": messages}
+
+
+def _answer_content(effect: Effect, answer: Answer) -> Attributes:
+    if effect.kind == "tool":
+        return {"gen_ai.tool.call.result": answer["text"]}
+    if effect.kind != "chat":
+        return {}
+    ending = "tool_call" if answer["finish_reason"] == "tool_calls" else answer["finish_reason"] or "stop"
+    parts = _parts(answer["text"], answer.get("tool_calls", []))
+    return {"gen_ai.output.messages": [{"role": "assistant", "parts": parts, "finish_reason": ending}]}
+
+
+def _parts(content: str | list[Part], calls: list[ToolCall]) -> list[Attributes]:
+    """An image is only named, since its bytes would swamp a collector."""
+    given: list[Part] = [{"text": content}] if isinstance(content, str) else content
+    parts = [{"type": "text", "content": part["text"]} if "text" in part else {"type": "image"} for part in given]
+    return [part for part in parts if part.get("content") != ""] + [
+        {"type": "tool_call", "id": call["id"], "name": call["name"], "arguments": call["arguments"]} for call in calls
+    ]
+
+
+def _known(attributes: Attributes) -> Attributes:
+    return {name: value for name, value in attributes.items() if value is not None}

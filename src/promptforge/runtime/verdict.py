@@ -7,6 +7,7 @@ from promptforge.base.json import from_json, is_too_deep
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
+from promptforge.contract.spec import spelled
 
 if TYPE_CHECKING:
     from promptforge.formats.expressions import Expression
@@ -36,11 +37,11 @@ def data_of(result: str | None) -> Any:
 
 def check_fail_if(text: str, program: Program) -> None:
     """Raises a usage error for an expression that could never work."""
-    _compiled(text).check_data_fields(program.sources.values())
+    _compiled(text, spelled("fail_if")).check_data_fields(program.sources.values())
 
 
 async def verdict_on(result: str, fail_if: str, program: Program, limits: Limits) -> Verdict:
-    expression, data = _compiled(fail_if), data_of(result)
+    expression, data = _compiled(fail_if, spelled("fail_if")), data_of(result)
     try:
         if await expression.holds({"result": result, "data": data}, limits):
             return Verdict("fail")
@@ -50,10 +51,10 @@ async def verdict_on(result: str, fail_if: str, program: Program, limits: Limits
 
 
 @lru_cache(maxsize=16)
-def _compiled(text: str) -> "Expression":
+def _compiled(text: str, option: str) -> "Expression":
     from promptforge.formats.expressions import Expression
 
-    return Expression(text, ("result", "data"), "--fail-if")
+    return Expression(text, ("result", "data"), option)
 
 
 def _doubted_pass(expression: "Expression", data: dict[str, Any], program: Program) -> Verdict:
@@ -64,7 +65,7 @@ def _doubted_pass(expression: "Expression", data: dict[str, Any], program: Progr
     for field in expression.unmentioned_fields("\n".join(program.sources.values()), needed_only=True):
         if field in data:
             continue
-        message = f"--fail-if reads `data.{field}`, which the result lacks and no file mentions"
+        message = f"{spelled('fail_if')} reads `data.{field}`, which the result lacks and no file mentions"
         if near := get_close_matches(field, data.keys() - fields, 1, _SLIP_LIKENESS):
             return Verdict("error", PromptError("Lua", message, hint=f"did you mean `{near[0]}`?"))
         return Verdict("pass", warning=message)

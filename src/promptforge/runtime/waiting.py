@@ -14,6 +14,7 @@ from typing import NamedTuple, NoReturn
 
 from promptforge.contract.effects import Effect, EffectError, EndOfInput, Unanswered, program_order
 from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import worded
 
 # How long, in all, a run stays for its timeouts while it has nothing else to do. Later ones fall due on a resume.
 PATIENCE_SECONDS = 10.0
@@ -107,8 +108,12 @@ def mark_as_waiting(error: PromptError, question: Effect, run_id: str) -> None:
     """For a run that has a record, and so can go on."""
     text = question_text(question)
     error.waiting, error.detail = {"question": text}, text
-    if question.request["form"] == "confirm":
-        how = f"answer yes or no with `promptforge resume {run_id} --answer yes`"
-        error.hint = f"{how}; or {error.hint}" if error.hint else how
+    is_approval = question.request["form"] == "confirm"
+    example = "yes" if is_approval else "TEXT"
+    how = worded(
+        f"`promptforge resume {run_id} --answer {example}`", f'`promptforge.resume("{run_id}", answer="{example}")`'
+    )
+    if is_approval:
+        error.hint = f"answer yes or no with {how}" + (f"; or {error.hint}" if error.hint else "")
     else:
-        error.hint = f"answer with `promptforge resume {run_id} --answer TEXT`"
+        error.hint = f"answer with {how}"

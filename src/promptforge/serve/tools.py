@@ -60,6 +60,7 @@ class ServedFile:
         if outcome.error:
             waiting = {"waiting": outcome.error.waiting, "run": outcome.run} if outcome.error.waiting else {}
             return failed(outcome.error, **waiting)
+        outcome = outcome.masked()
         texts = [outcome.result or ""]
         if outcome.output is not None:
             texts.append(outcome.output.decode(errors="replace"))

@@ -43,7 +43,7 @@ from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.rounds import require_prices
 from promptforge.runtime.routes import routes_for
-from promptforge.runtime.workers import Workers
+from promptforge.runtime.threads import Workers
 
 _KEPT = ("ok", "result", "data", "error", "run")  # of a run's line
 _MOST_RUNS = 50_000_000  # each takes a few numbers in memory from the start

@@ -15,7 +15,7 @@ from promptforge.formats import SUFFIXES
 from promptforge.formats.expressions import Expression
 from promptforge.jobs.inputs import INPUT, plain
 from promptforge.jobs.rows import Row
-from promptforge.runtime.workers import Workers
+from promptforge.runtime.threads import Workers
 
 Value = bool | float
 

@@ -25,10 +25,10 @@ from promptforge.jobs.temporal.link import Link
 from promptforge.jobs.temporal.orders import BATCH, SAME_VERSION, Answer, Order, Service
 from promptforge.jobs.temporal.workflows import LOST_AFTER, ROW_ACTIVITY, PieceWorkflow, RowWorkflow, row_failed
 from promptforge.runtime.hooks import Hooks
+from promptforge.runtime.outputs import DESTINATIONS
 from promptforge.runtime.packing import unpack_spec
 from promptforge.runtime.rounds import require_prices
 from promptforge.runtime.routes import routes_for
-from promptforge.runtime.saving import DESTINATIONS
 
 _BEAT = LOST_AFTER / 5
 _GRACE = timedelta(seconds=3)  # for rows to end when the worker is stopped; other workers take over the rest

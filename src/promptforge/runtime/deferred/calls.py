@@ -13,7 +13,7 @@ from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Emit
 from promptforge.contract.reasons import NO_ACCESS
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import RunSpec, spelled
 from promptforge.journal.submissions import Entry
 from promptforge.journal.writer import RunWriter
 from promptforge.models.adapting import adapt
@@ -25,19 +25,19 @@ from promptforge.models.deferred.results import reply_in
 from promptforge.models.failures import REJECTED, NoKey, RoundError
 from promptforge.models.nodes import Node
 from promptforge.models.providers import Body
-from promptforge.runtime.deferred.lull import Activity
+from promptforge.runtime.deferred.idle import Activity
 from promptforge.runtime.deferred.pool import SPLIT, Lane, Pool
 from promptforge.runtime.deferred.tracker import OutOfReach
 from promptforge.runtime.routes import Routes
-from promptforge.runtime.stepper import Stepper
+from promptforge.runtime.threads import Stepper
 
 _LONGEST_ID = "x" * 32
 
 
 def require_deferrable(spec: RunSpec, routes: Routes) -> None:
     if not spec.is_recorded:
-        message = "--defer cannot go with --no-record: only the record leads back to a batch that is paid for"
-        raise PromptError("Usage", message)
+        clash = f"{spelled('is_deferred')} cannot go with {spelled('is_recorded')}"
+        raise PromptError("Usage", f"{clash}: only the record leads back to a batch that is paid for")
     for model in routes.models_and_fallbacks():
         batch_api_of(model)
 
@@ -51,8 +51,8 @@ class DeferredCalls:
         self._submitted: set[str] = set()  # the effects that have an entry and no answer
         self._answered: list[str] = []  # those that have both
         self._said: set[str] = set()
-        self._activity = Activity(pool.lull)
-        pool.lull.runs.add(self._activity)
+        self._activity = Activity(pool.idle)
+        pool.idle.runs.add(self._activity)
 
     async def start(self, stepper: Stepper) -> None:
         """Call this once the run is in the journal, for each core that it drives."""
@@ -83,7 +83,7 @@ class DeferredCalls:
         return [f"The provider goes on with {counted(len(self._submitted), 'deferred call')}, for a resume to collect."]
 
     def leave(self) -> None:
-        self._pool.lull.runs.discard(self._activity)
+        self._pool.idle.runs.discard(self._activity)
         self._pool.stop_telling(self._run_id)
 
     def model_sent_to(self, effect: Effect) -> str | None:
@@ -93,7 +93,7 @@ class DeferredCalls:
 
     async def let_sent_calls_count(self) -> None:
         """A budget has to know of all that earlier sessions sent, for any row, before it admits more."""
-        await self._pool.lull.wait()
+        await self._pool.idle.wait()
 
     async def complete(self, model: ModelSpec, effect: Effect) -> ChatReply:
         node, http = await self._client.access(model)
@@ -105,7 +105,7 @@ class DeferredCalls:
             may_be_marked = True
             try:
                 if not entry:
-                    await self._pool.lull.wait()  # so that each plan knows of all the calls that share its prefix
+                    await self._pool.idle.wait()  # so that each plan knows of all the calls that share its prefix
                     plan = await lane.marks.plan(body, monotonic() - planned) if may_mark else None
                     planned = monotonic()
                     sent = plan.applied_to(body) if plan else body
@@ -191,7 +191,8 @@ class DeferredCalls:
                 )
             )
             return
-        hint = "go on with the key and the address that sent it, or with --yes to pay for those calls again"
+        yes = spelled("assume_yes")
+        hint = f"go on with the key and the address that sent it, or with {yes} to pay for those calls again"
         raise PromptError("Resume", problem, detail=cause.detail if cause else None, hint=hint, reason=NO_ACCESS)
 
     def _say_once(self, event: events.Event) -> None:

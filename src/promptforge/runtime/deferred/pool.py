@@ -15,7 +15,7 @@ from promptforge.models.deferred.marks import Marks
 from promptforge.models.nodes import Node
 from promptforge.models.providers import Body
 from promptforge.models.transport import Transport
-from promptforge.runtime.deferred.lull import Lull
+from promptforge.runtime.deferred.idle import IdleWatch
 from promptforge.runtime.deferred.tracker import Tracker, account_of
 
 SPLIT = Result("split")  # no failure of the call's: it only has to go again, in a smaller batch
@@ -44,7 +44,7 @@ class Lane:
 
 class Pool:
     def __init__(self, database: Database) -> None:
-        self.journal, self.lull = Submissions(database), Lull()
+        self.journal, self.idle = Submissions(database), IdleWatch()
         self._lanes: dict[Hashable, Lane] = {}
         self._tracked: dict[str, tuple[Tracker, asyncio.Task[None]]] = {}  # by submission
         self._tasks: set[asyncio.Task[None]] = set()
@@ -60,7 +60,7 @@ class Pool:
         """Waits for the next wave, and gives the entry as the journal has it."""
         turn: asyncio.Future[Entry] = asyncio.get_running_loop().create_future()
         lane.waiting.append(Waiting(entry, body, size, turn))
-        self.lull.stir()
+        self.idle.note_activity()
         if not lane.sender or lane.sender.done():
             lane.sender = self._start(self._send_waves(lane))
         return await turn
@@ -87,15 +87,15 @@ class Pool:
 
     async def close(self) -> None:
         """The batches go on at their providers."""
-        self.lull.close()
+        self.idle.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _send_waves(self, lane: Lane) -> None:
         while lane.waiting:
-            await self.lull.wait()  # at which the calls that have just come get their cache marks
-            await self.lull.wait()
+            await self.idle.wait()  # at which the calls that have just come get their cache marks
+            await self.idle.wait()
             wave, lane.waiting = lane.waiting, []
             for calls in _split(wave, lane):
                 if (task := await self._submit(lane, calls)) and lane.room:

@@ -4,21 +4,20 @@ import asyncio
 from time import monotonic
 
 from promptforge.contract import events
-from promptforge.contract.effects import Effect
-from promptforge.runtime.stepper import Stepper
+from promptforge.contract.effects import TRAITS, Effect
+from promptforge.runtime.threads import Stepper
 
 _TICK_SECONDS = 0.05
 _STILL_TICKS = 2  # in a row, since a busy machine may let one pass between two rows of a batch
 _LONGEST_SECONDS = 60  # a tool may be slow, or may itself be waiting for a deferred run
-_WAITS = ("chat", "timer", "question")
 
 
 class Activity:
     """What one run is doing."""
 
-    def __init__(self, lull: "Lull") -> None:
+    def __init__(self, idle: "IdleWatch") -> None:
         self.stepper: Stepper | None = None
-        self._lull = lull
+        self._idle = idle
         self._waits: set[Effect] = set()
         self._work: set[Effect] = set()
 
@@ -29,22 +28,22 @@ class Activity:
 
     def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.CallStarted | events.CallAnswered | events.CallCancelled):
-            effects = self._waits if event.effect.kind in _WAITS else self._work
+            effects = self._waits if TRAITS[event.effect.kind].only_waits else self._work
             if type(event) is events.CallStarted:
                 effects.add(event.effect)
             else:
                 effects.discard(event.effect)
             if event.effect.kind != "timer":
-                self._lull.stir()
+                self._idle.note_activity()
 
 
-class Lull:
+class IdleWatch:
     def __init__(self) -> None:
         self.runs: set[Activity] = set()
         self._still_ticks = 0
         self._watch: asyncio.Task[None] | None = None
 
-    def stir(self) -> None:
+    def note_activity(self) -> None:
         self._still_ticks = 0
 
     async def wait(self) -> None:
@@ -59,9 +58,9 @@ class Lull:
 
     async def _until_still(self) -> None:
         deadline = monotonic() + _LONGEST_SECONDS
-        self.stir()
+        self.note_activity()
         while self._still_ticks < _STILL_TICKS and monotonic() < deadline:
             self._still_ticks += 1
             await asyncio.sleep(_TICK_SECONDS)
             if not all(run.is_waiting for run in self.runs):
-                self.stir()
+                self.note_activity()
