@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from promptforge.contract.effects import Answer, Core, Effect, Step
+from promptforge.contract.effects import TRAITS, Answer, Core, Effect, Step
 from promptforge.contract.errors import PromptError
 from promptforge.contract.setup import Setup
 
@@ -32,7 +32,7 @@ class _Watched:
 
     def deliver(self, effect: Effect, answer: Answer) -> Step:
         if effect not in self._withdrawn:
-            self._transcript.answers[effect] = answer
+            self._transcript.answers[effect] = _without_timing(effect, answer)
         return self._note(partial(self._core.deliver, effect, answer))
 
     def _note(self, advance: Callable[[], Step]) -> Step:
@@ -45,3 +45,10 @@ class _Watched:
         self._transcript.effects += step.effects
         self._withdrawn.update(step.withdrawn)
         return step
+
+
+def _without_timing(effect: Effect, answer: Answer) -> Answer:
+    """It would change a recording at every run."""
+    if TRAITS[effect.kind].is_paid and isinstance(answer, dict):
+        return {name: value for name, value in answer.items() if name != "seconds"}
+    return answer
