@@ -63,9 +63,12 @@ class RunReplies:
     def key_for(self, model: ModelRecord, head: dict[str, Any], last_message_hash: bytes) -> bytes | None:
         return request_key(model.hash, head, last_message_hash, self._sample) if serves_other_runs(model) else None
 
-    def add(self, position: int, effect_id: str, request: bytes, reply: dict[str, Any], is_copy: bool) -> None:
-        """A fallback's reply would pass for one of the role's model, and so would an edited one from a recording."""
-        is_from_a_recording = is_copy and "seconds" not in reply
+    def add(self, position: int, effect_id: str, request: bytes, reply: dict[str, Any], may_be_recorded: bool) -> None:
+        """A fallback's reply would pass for one of the role's model, and so would an edited one from a recording.
+
+        `may_be_recorded` is for a copy. Of those, only a recording's have no `seconds`.
+        """
+        is_from_a_recording = may_be_recorded and "seconds" not in reply
         if not reply.get("is_fallback") and not is_from_a_recording:
             self._entries.append((position, _reply_key(request, self._occurrences[request]), effect_id))
             self._occurrences[request] += 1
@@ -160,5 +163,5 @@ def _replies_in(history: History) -> RunReplies:
         if TRAITS[call.kind].is_paid and call.model and not call.failed:
             request = replies.key_for(call.model, history.head(call), history.last_message_hash(call))
             if request:
-                replies.add(call.position, call.id, request, call.answer, call.is_copy)
+                replies.add(call.position, call.id, request, call.answer, call.is_copy and history.format > 2)
     return replies
