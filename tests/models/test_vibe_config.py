@@ -1,8 +1,12 @@
+import asyncio
+from dataclasses import replace
 from typing import get_args
 
 import pytest
+from models.backend import on_stage, refusal
 
 from promptforge.config.vibe import Size, load_vibe_config
+from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.pipeline.model import SIZES
@@ -78,3 +82,22 @@ def test_a_fault_names_its_line_and_never_the_key(load, old, new, line, message,
 
 def test_a_node_can_have_each_size_of_a_step():
     assert get_args(Size) == SIZES
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (lambda _: asyncio.sleep(60), "raise its `timeout_secs` or lower its `parallel`"),
+        (b"<html></html>", "check that `host` is the address"),
+        (refusal(401), "set `api_key` of `1.10`"),
+        (refusal(429), "or `parallel` of `1.10`"),
+    ],
+)
+@on_stage
+async def test_a_hint_names_the_keys_of_this_file(scene, load, answer, words):
+    server = await scene.server(answer)
+    [(_, node)] = load(WHOLE).nodes
+    node = replace(node, provider="vllm", base_urls=(server.url,), api_key=None, receive_seconds=0.3)
+    with pytest.raises(EffectError) as caught:
+        await scene.ask(node)
+    assert words in caught.value.hint
