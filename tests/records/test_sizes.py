@@ -3,8 +3,9 @@
 import base64
 import gc
 import random
+import sqlite3
 import tracemalloc
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,35 @@ def test_unchanged_files_and_their_text_are_stored_once(growth, write):
     write("p.md", prompt("for _, name in ipairs(files.list()) do files.text(name) end", front=FILES))
     assert growth("run", "p.md", "--files=notes") > 500_000
     assert growth("run", "p.md", "--files=notes") < 50_000
+
+
+def test_what_the_rows_of_a_batch_share_is_stored_once(growth, write, private_home):
+    for number in range(300):
+        write(f"notes/{number}.txt", f"note {number}")
+    write("p.md", prompt("return store.read('notes/7.txt') .. #files.list()", front=FILES))
+    growth("run", "p.md", "--files=notes")
+    write("rows.csv", "prose\n" + "".join(f"row {number}\n" for number in range(50)))
+    before = (private_home / "records.db").stat().st_size
+    assert cli("batch", "p.md", "rows.csv", "--files=notes", "--out=out.jsonl").exit_code == 0
+    assert Path("out.jsonl").read_text().count("note 7300") == 50
+    assert (private_home / "records.db").stat().st_size - before < 50 * 2500
+
+
+def test_files_stay_until_the_last_run_that_has_them_is_removed(server, write, private_home):
+    write("notes/a.txt", "first note")
+    write("notes/b.txt", "\ufeffsecond note")
+    write("notes/c.txt", "third note")
+    write("p.md", asking("return models.infer(store.read('notes/a.txt') .. store.read('notes/b.txt'))"))
+    server.script = [{"status": 400}] * 3
+    given = (["--files=notes/a.txt"], ["--files=notes"], ["--files=notes"])
+    *removed, last = [cli_json("run", "p.md", *files)["run"] for files in given]
+    assert cli("runs", "rm", *removed).exit_code == 0
+    server.script = []
+    assert cli_json("resume", last)["result"] == "echo: first notesecond note"
+    cli("runs", "rm", last)
+    with closing(sqlite3.connect(private_home / "records.db")) as db:
+        for table in ("blobs", "blob_parts", "uses", "replies"):
+            assert db.execute(f"SELECT * FROM {table}").fetchall() == []
 
 
 @pytest.mark.parametrize("request_text", ["guide .. item", "item .. guide", "item .. guide .. item"])

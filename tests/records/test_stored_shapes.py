@@ -5,6 +5,7 @@ import os
 import sqlite3
 import zlib
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import get_args
 
@@ -64,7 +65,7 @@ LATER = {
     "kind of effect": lambda head, log: first(log, "call").__setitem__(4, "later"),
     "field of a failure": lambda head, log: failed_answer(log)[5].update(later="1"),
     "header field": lambda head, log: head.update(later=1),
-    "limit": lambda head, log: head["setup"]["limits"].update(later=1),
+    "limit": lambda head, log: head["setup"].update(limits=asdict(Limits()) | {"later": 1}),
     "field of a Plugin": lambda head, log: head["setup"].update(plugins=[[LATER_PLUGIN]]),
     "edition": lambda head, log: head["setup"].update(edition=1000),
     "option": lambda head, log: head["spec"][0].update(later=1),

@@ -17,7 +17,7 @@ _LARGEST_INLINE = 2048
 # Each variation costs about one piece. The average size of a piece, for content of up to each size:
 _PIECE_SIZES = ((64 * 1024, 1024), (1024 * 1024, 4096), (32 * 1024 * 1024, 32 * 1024))
 _PIECE_SIZE_BEYOND = 256 * 1024
-LARGEST_PIECE = 4 * _PIECE_SIZE_BEYOND  # a larger blob is a file that a run was given
+LARGEST_PIECE = 4 * _PIECE_SIZE_BEYOND  # a larger blob is a file that a run was given, or a list of them
 
 
 def damaged(run_id: str) -> PromptError:
@@ -28,6 +28,16 @@ def damaged(run_id: str) -> PromptError:
 
 def hash_of(data: bytes | memoryview) -> str:
     return blake2b(data, digest_size=16).hexdigest()
+
+
+class FileList:
+    """Files that many runs are given, as one blob that holds the hash of each by its name."""
+
+    def __init__(self, files: dict[str, bytes]) -> None:
+        hashes = {name: hash_of(data) for name, data in files.items()}
+        self.files, self.data = files, to_json(hashes)
+        self.hash = hash_of(self.data)
+        self.blobs = {hashes[name]: data for name, data in files.items()}
 
 
 class BlobWriter:
@@ -44,6 +54,11 @@ class BlobWriter:
 
     def json(self, text: bytes) -> Content:
         return [Raw(text)] if len(text) <= _LARGEST_INLINE else self._in_pieces(text)
+
+    def shared_value(self, value: Any) -> str:
+        """A value that many runs have. It goes into a blob however small it is."""
+        text = to_json(value)
+        return self._keep(hash_of(text), text) if len(text) <= LARGEST_PIECE else self._in_pieces(text)
 
     def given_file(self, data: bytes) -> Content:
         """A file that many runs are given, kept whole."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import spelled
 from promptforge.journal.migrations import MIGRATIONS
 
 T = TypeVar("T")
@@ -22,12 +23,8 @@ _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 
-class NoRoomError(PromptError):
+class UnwritableError(PromptError):
     """The records cannot be written, most likely because the disk is full."""
-
-
-def is_out_of_room(error: BaseException) -> bool:
-    return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 def is_locked(error: Exception) -> bool:
@@ -47,39 +44,15 @@ def make_private_file(path: Path) -> None:
 class Database:
     def __init__(self, folder: Path) -> None:
         self.path = folder / "records.db"
-        self.copy_link = folder / "records.db-copy"  # see `rewrite.py`
         self._connection: sqlite3.Connection | None = None
         self._gave_up = -1.0  # when a wait for the lock last ran out
 
     async def use(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Calls `work`, and again while another process holds the lock."""
-        return await self._patiently(lambda: work(self._connection or self._open()))
-
-    async def use_alone(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Waits until nobody else has the file open. This way of opening it needs no room, and migrates nothing."""
-
-        def attempt() -> T:
-            with closing(sqlite3.connect(self.path, timeout=_BLOCKING_SECONDS, isolation_level=None)) as connection:
-                connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # so the WAL's index is kept in memory
-                connection.executescript("BEGIN EXCLUSIVE; COMMIT")
-                self._version(connection)
-                return work(connection)
-
-        self.close()
-        return await self._patiently(attempt)
-
-    async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Like `use`, but on a full disk too. `work` must suit every format."""
-        try:
-            return await self.use(work)
-        except NoRoomError:
-            return await self.use_alone(work)
-
-    async def _patiently(self, attempt: Callable[[], T]) -> T:
         deadline = None
         while True:
             try:
-                return attempt()
+                return work(self._connection or self._open())
             except _FAILURES as error:
                 if not is_locked(error):
                     raise self._explained(error) from None
@@ -129,13 +102,11 @@ class Database:
 
     def _version(self, connection: sqlite3.Connection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-        if self.copy_link.is_symlink():
-            raise sqlite3.DatabaseError("half rewritten")
         if version > len(MIGRATIONS):
             message = (
                 f"the records in {self.path} have format {version}, and this version reads up to {len(MIGRATIONS)}"
             )
-            raise PromptError("Record", message, hint="upgrade promptforge-py, or run with --no-record")
+            raise PromptError("Record", message, hint=f"upgrade promptforge-py, or {_without_records()}")
         return version
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
@@ -149,24 +120,20 @@ class Database:
             connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def _explained(self, error: Exception) -> PromptError:
+        kind = PromptError
         if is_locked(error):
             problem = f"have been locked by another program for {PATIENCE_SECONDS:g} s"
             advice = "close that program"
-        elif self.copy_link.is_symlink():
-            message = (
-                f"a removal of runs from {self.path} was cut short; the kept runs are in {self.copy_link.resolve()}"
-            )
-            hint = (
-                f"move that file over {self.path.name}, then delete {self.copy_link.name} and any {self.path.name}-wal"
-            )
-            return PromptError("Record", message, hint=hint)
         elif isinstance(error, OSError) or _code(error) in _UNWRITABLE:
-            problem = f"cannot be written: {getattr(error, 'strerror', error)}"
-            advice = "see that the disk has room (`promptforge runs prune` makes some) and the folder is writable"
+            kind, problem = UnwritableError, f"cannot be written: {getattr(error, 'strerror', error)}"
+            advice = "see that the disk has room and the folder is writable"
         else:
             problem, advice = f"are damaged: {error}", "move that file away to start new records"
-        kind = NoRoomError if is_out_of_room(error) else PromptError
-        return kind("Record", f"the records in {self.path} {problem}", hint=f"{advice}, or run with --no-record")
+        return kind("Record", f"the records in {self.path} {problem}", hint=f"{advice}, or {_without_records()}")
+
+
+def _without_records() -> str:
+    return f"run with {spelled('is_recorded')}"
 
 
 @contextmanager

@@ -1,15 +1,27 @@
-"""What the record of a run starts with: what was asked for, all that its core was given, and its models."""
+"""What the record of a run starts with: what was asked for, all that its core was given, and its models.
+
+From format 3 a run's own row holds only what differs between the rows of a job. The rest is in one blob that they
+share, and the files that they are all given are in a `FileList`.
+"""
 
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
+from promptforge.base.json import from_json, to_json
 from promptforge.base.paths import path_from_text, path_to_text
 from promptforge.base.version import VERSION
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import ActivePlugin, BoundModel, Setup, Thinking, Tool
-from promptforge.journal.blobs import BlobReader, BlobWriter, Content
+from promptforge.journal.blobs import BlobReader, BlobWriter, Content, FileList
+
+FILE = "file:"  # starts the name of a part that is one of the spec's `files`
+
+# What the rows of a job have in common, and the options in which they differ.
+_SHARED_SETUP = ("path", "source", "edition", "limits", "roles", "plugins", "has_operator", "system_text")
+_ROW_OPTIONS = ("arguments", "key", "origin", "sample", "output", "save")
 
 
 class Stored(Struct, forbid_unknown_fields=True):
@@ -91,6 +103,7 @@ class StoredSetup(Stored):
     query: Content
     system_text: Content
     roles_fell_back: bool
+    file_list: str | None = None  # a `FileList`, whose files come before `files`
 
 
 class Header(Stored):
@@ -100,15 +113,49 @@ class Header(Stored):
     setup: StoredSetup
     binding: Binding
     reused_run: str | None
+    file_list: str | None = None  # a `FileList`, whose files come before `parts`
 
 
-def new_header(spec: PackedSpec, setup: Setup, binding: Binding, reused_run: str | None, blobs: BlobWriter) -> Header:
-    parts = {name: blobs.given_file(data) for name, data in spec.parts.items()}
-    return Header(VERSION, blobs.value(spec.options), parts, _store_setup(setup, blobs), binding, reused_run)
+def shared_files(spec: PackedSpec) -> dict[str, bytes]:
+    """All of its files but the last, which in a job over a folder is the row's own."""
+    files = {name.removeprefix(FILE): data for name, data in spec.parts.items() if name.startswith(FILE)}
+    if files:
+        files.popitem()
+    return files
+
+
+def encode_header(
+    spec: PackedSpec, setup: Setup, binding: Binding, reused_run: str | None, listed: FileList | None, blobs: BlobWriter
+) -> bytes:
+    """A run's own row. `listed` holds the spec's `shared_files`, if it has any."""
+    options, stored = dict(spec.options), asdict(_store_setup(setup, listed, blobs))
+    row_options = {name: options.pop(name) for name in _ROW_OPTIONS if name in options}
+    shared_setup = {name: stored.pop(name) for name in _SHARED_SETUP}
+    shared: dict[str, Any] = {"writer": VERSION, "spec": options, "setup": shared_setup, "binding": binding}
+    shared["file_list"] = listed.hash if listed else None
+    listed_files = listed.files if listed else {}
+    parts = {
+        name: blobs.given_file(data)
+        for name, data in spec.parts.items()
+        if not (name.startswith(FILE) and name.removeprefix(FILE) in listed_files)
+    }
+    row = {"spec": blobs.value(row_options), "parts": parts, "setup": stored, "reused_run": reused_run}
+    return to_json(row | {"shared": blobs.shared_value(shared)})
+
+
+def decode_header(data: bytes, blobs: BlobReader) -> Header:
+    """Raises `msgspec.ValidationError` for a field that only a later version knows."""
+    row = from_json(data)
+    if "shared" in row:
+        shared = blobs.value(row.pop("shared"))
+        options = shared["spec"] | blobs.value(row["spec"])
+        row = shared | row | {"spec": [options], "setup": shared["setup"] | row["setup"]}
+    return msgspec.convert(row, Header)
 
 
 def read_spec(header: Header, blobs: BlobReader) -> PackedSpec:
-    return PackedSpec(blobs.value(header.spec), {name: blobs.file(content) for name, content in header.parts.items()})
+    parts = {FILE + name: content for name, content in _listed(header.file_list, blobs).items()} | header.parts
+    return PackedSpec(blobs.value(header.spec), {name: blobs.file(content) for name, content in parts.items()})
 
 
 def store_limits(limits: Limits) -> StoredLimits:
@@ -116,10 +163,13 @@ def store_limits(limits: Limits) -> StoredLimits:
 
 
 def read_limits(stored: StoredLimits) -> Limits:
-    return Limits(**msgspec.structs.asdict(stored))
+    return Limits(**asdict(stored))
 
 
-def _store_setup(setup: Setup, blobs: BlobWriter) -> StoredSetup:
+def _store_setup(setup: Setup, listed: FileList | None, blobs: BlobWriter) -> StoredSetup:
+    if listed and not listed.files.keys() <= setup.files.keys():
+        listed = None
+    listed_files = listed.files if listed else {}
     return StoredSetup(
         path=path_to_text(setup.path),
         source=blobs.given_file(setup.source.encode()),
@@ -130,13 +180,14 @@ def _store_setup(setup: Setup, blobs: BlobWriter) -> StoredSetup:
         limits=store_limits(setup.limits),
         roles=msgspec.convert(setup.roles, dict[str, StoredRole], from_attributes=True),
         args=blobs.value(setup.args),
-        files={name: blobs.given_file(data) for name, data in setup.files.items()},
+        files={name: blobs.given_file(data) for name, data in setup.files.items() if listed_files.get(name) != data},
         plugins=blobs.value(msgspec.convert(setup.plugins, list[StoredPlugin], from_attributes=True)),
         has_operator=setup.has_operator,
         options=blobs.value(setup.options),
         query=blobs.value(setup.query),
         system_text=blobs.value(setup.system_text),
         roles_fell_back=setup.roles_fell_back,
+        file_list=listed.hash if listed else None,
     )
 
 
@@ -150,10 +201,12 @@ def read_setup(stored: StoredSetup, blobs: BlobReader) -> Setup:
         execution=stored.execution,
         edition=stored.edition,
         limits=read_limits(stored.limits),
-        roles={name: _read_role(role) for name, role in stored.roles.items()},
+        roles={name: BoundModel(**asdict(role)) for name, role in stored.roles.items()},
         args=blobs.value(stored.args),
-        files={name: blobs.file(content) for name, content in stored.files.items()},
-        plugins=[ActivePlugin(own.id, [_read_tool(tool) for tool in own.tools], own.prelude) for own in plugins],
+        files={
+            name: blobs.file(content) for name, content in (_listed(stored.file_list, blobs) | stored.files).items()
+        },
+        plugins=[_read_plugin(plugin) for plugin in plugins],
         has_operator=stored.has_operator,
         options=blobs.value(stored.options),
         query=blobs.value(stored.query),
@@ -162,9 +215,9 @@ def read_setup(stored: StoredSetup, blobs: BlobReader) -> Setup:
     )
 
 
-def _read_role(role: StoredRole) -> BoundModel:
-    return BoundModel(role.model_id, role.context, role.description, role.thinking, role.listed_context)
+def _read_plugin(plugin: StoredPlugin) -> ActivePlugin:
+    return ActivePlugin(plugin.id, [Tool(**asdict(tool)) for tool in plugin.tools], plugin.prelude)
 
 
-def _read_tool(tool: StoredTool) -> Tool:
-    return Tool(tool.name, tool.description, tool.parameters, tool.structured, tool.read_only)
+def _listed(file_list: str | None, blobs: BlobReader) -> dict[str, Content]:
+    return blobs.value(file_list) if file_list else {}

@@ -12,16 +12,16 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from promptforge.base.json import encodable, to_json
+from promptforge.base.json import encodable
 from promptforge.base.paths import path_to_text
 from promptforge.base.threads import in_thread
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.reasons import STILL_RUNNING
 from promptforge.contract.setup import Setup
 from promptforge.journal import rows
-from promptforge.journal.blobs import BlobWriter
+from promptforge.journal.blobs import BlobWriter, FileList
 from promptforge.journal.database import Database, transaction
-from promptforge.journal.header import Binding, PackedSpec, new_header
+from promptforge.journal.header import Binding, PackedSpec, encode_header, shared_files
 from promptforge.journal.owners import Owner, is_alive
 from promptforge.journal.writer import RunWriter
 
@@ -30,11 +30,9 @@ if TYPE_CHECKING:
 
 RUN_ID = re.compile(r"[0-9a-f-]+")
 
-_SUMMARY = "SELECT number, id, name, started, status, owner, ending, {key} FROM runs"
+_SUMMARY = "SELECT number, id, name, started, status, owner, ending, caller_key FROM runs"
 _INSERT = """INSERT OR IGNORE INTO runs (id, name, started, owner, checksum, header, format, file, caller_key, status)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')"""
-_RECORD_BYTES = """SELECT (SELECT total(length(entries)) FROM log WHERE key BETWEEN ? AND ?)
-    + (SELECT total(length(data)) FROM uses JOIN blobs ON number = blob WHERE run = ?)"""
 _SMALL_RECORD_BYTES = 32 * 1024
 _LAST_TIME = 2.5e11  # the calendar ends soon after
 _MOST_RUNS = 1 << (63 - rows.ROW_BITS)
@@ -66,7 +64,8 @@ class Journal:
         self.folder, self.owners_folder = folder, folder / "owners"
         self.database = Database(folder)
         self._owner: Owner | None = None
-        self._file_hashes: dict[bytes, str] = {}  # of the latest run
+        self._file_hashes: dict[bytes, str] = {}  # these two are of the latest run, so that the next need not hash
+        self._file_list: FileList | None = None
 
     def close(self) -> None:
         self.database.close()
@@ -80,8 +79,8 @@ class Journal:
         return self._owner.name
 
     async def create(self, run: NewRun) -> RunWriter:
-        blobs = BlobWriter(self._file_hashes)
-        header = to_json(new_header(run.spec, run.setup, run.binding, run.reused_run, blobs))
+        blobs, listed = BlobWriter(self._file_hashes), self._list_of(shared_files(run.spec))
+        header = encode_header(run.spec, run.setup, run.binding, run.reused_run, listed, blobs)
         self._file_hashes = blobs.file_hashes
         started, file, key = time.time(), _file_key(run.file), run.key
 
@@ -94,9 +93,18 @@ class Journal:
                     raise PromptError("Record", message, reason=STILL_RUNNING)
                 assert cursor.lastrowid
                 rows.insert_blobs(db, cursor.lastrowid, blobs.unwritten)
+                if listed:
+                    rows.insert_file_list(db, cursor.lastrowid, listed)
             return cursor.lastrowid
 
         return RunWriter(self.database, await self.database.use(insert), started)
+
+    def _list_of(self, files: dict[str, bytes]) -> FileList | None:
+        if not files:
+            return None
+        if self._file_list is None or self._file_list.files != files:
+            self._file_list = FileList(files)
+        return self._file_list
 
     async def claim(self, run_id: str) -> tuple[RunSummary, RunWriter]:
         """Takes over a run that nobody is running. The summary is of the run as it had stopped."""
@@ -140,7 +148,7 @@ class Journal:
 
     async def latest(self, count: int, only_waiting: bool = False) -> list[RunSummary]:
         where = "WHERE status = 'waiting'" if only_waiting else ""
-        return await self.database.read(lambda db: self.select(db, f"{where} ORDER BY number DESC LIMIT ?", count))
+        return await self.database.use(lambda db: self.select(db, f"{where} ORDER BY number DESC LIMIT ?", count))
 
     async def latest_of(self, file: str, name: str) -> RunSummary | None:
         """The latest run of the file at this absolute path, whose program is called `name`."""
@@ -166,7 +174,7 @@ class Journal:
                 return RunReader(db, run.id, run.number).history(with_files)
 
         def read_if_small(db: sqlite3.Connection) -> History | None:
-            [size] = db.execute(_RECORD_BYTES, (*rows.log_keys(run.number), run.number)).fetchone()
+            size = RunReader(db, run.id, run.number).size(with_files)
             return read(db) if size < _SMALL_RECORD_BYTES else None
 
         if small := await self.database.use(read_if_small):
@@ -174,15 +182,14 @@ class Journal:
         return await in_thread(self.database.use_own_connection, read)
 
     def select(self, db: sqlite3.Connection, clause: str, *values: object) -> list[RunSummary]:
-        query = _SUMMARY.format(key="caller_key" if _has_keys(db) else "NULL")
-        return [self._summary(row[:-1], row[-1]) for row in db.execute(f"{query} {clause}", values)]
+        return [self._summary(row) for row in db.execute(f"{_SUMMARY} {clause}", values)]
 
     def named(self, db: sqlite3.Connection, name: str | None) -> RunSummary:
         if name is None:
             if found := self.select(db, "ORDER BY number DESC LIMIT 1"):
                 return found[0]
             raise usage_error("no run has been recorded")
-        if _has_keys(db) and (found := self.select(db, "WHERE caller_key = ?", encodable(name))):
+        if found := self.select(db, "WHERE caller_key = ?", encodable(name)):
             return found[0]
         name = name.strip().lower().encode(errors="replace").decode()
         found = self.select(db, "WHERE id = ?", name)
@@ -195,29 +202,15 @@ class Journal:
             raise usage_error(f"there is no recorded run `{name}`", "`promptforge runs` lists them")
         return found[0]
 
-    def _summary(self, row: tuple[Any, ...], key: object) -> RunSummary:
+    def _summary(self, row: tuple[Any, ...]) -> RunSummary:
         match row:
-            case int(number), str(run_id), str(name), float(started), str(status), str() | None as owner, ending if (
-                RUN_ID.fullmatch(run_id) and 0 < started < _LAST_TIME and 0 < number < _MOST_RUNS
-            ):
-                if status == "running" and not is_alive(self.owners_folder, owner):
-                    status = "killed"
-                return RunSummary(
-                    number,
-                    run_id,
-                    name,
-                    started,
-                    status,
-                    rows.decode_summary(ending),
-                    key if isinstance(key, str) else None,
-                )
+            case int(number), str(run_id), str(name), float(started), str(status), str() | None as owner, ending, key:
+                if RUN_ID.fullmatch(run_id) and 0 < started < _LAST_TIME and 0 < number < _MOST_RUNS:
+                    if status == "running" and not is_alive(self.owners_folder, owner):
+                        status = "killed"
+                    key = key if isinstance(key, str) else None
+                    return RunSummary(number, run_id, name, started, status, rows.decode_summary(ending), key)
         raise sqlite3.DatabaseError("a run's entry is malformed")
-
-
-def _has_keys(db: sqlite3.Connection) -> bool:
-    """On a full disk, records of format 1 are read as they are."""
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    return version >= 2
 
 
 def _file_key(path: str) -> str:

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import Protocol, TypeVar
+from typing import Protocol
 from zlib import crc32
 
 import msgspec
@@ -17,12 +17,10 @@ from promptforge.contract.setup import EDITION
 from promptforge.journal import format1, rows
 from promptforge.journal.blobs import LARGEST_PIECE, BlobReader, damaged
 from promptforge.journal.entries import Entry
-from promptforge.journal.header import Header
+from promptforge.journal.header import decode_header
 from promptforge.journal.history import History
 
-T = TypeVar("T")
-
-_decode_header: Callable[[bytes], Header] = decoder_of(Header)
+_USED = "SELECT blob FROM uses WHERE run = :run"
 _decode_entries: Callable[[bytes], list[Entry]] = decoder_of(list[Entry])
 
 
@@ -44,10 +42,16 @@ class RunReader:
         self._db, self._run_id, self._number = db, run_id, number
         self._format1_reader = format1.LogReader()
 
+    def size(self, with_files: bool) -> int:
+        """How many bytes `history` reads."""
+        query = "SELECT sum(length(entries)) FROM log WHERE key BETWEEN ? AND ?"
+        [log] = self._db.execute(query, rows.log_keys(self._number)).fetchone()
+        [blobs] = self._select_blobs("sum(length(data))", with_files).fetchone()
+        return (log or 0) + (blobs or 0)
+
     def history(self, with_files: bool) -> History:
-        """Without the run's large files, only its log can be used: not its `setup`, `spec` or `store`."""
-        query = "SELECT hash, data FROM uses JOIN blobs ON number = blob WHERE run = ? AND (? OR length(data) <= ?)"
-        blobs = dict(self._db.execute(query, (self._number, with_files, LARGEST_PIECE)))
+        """Without the run's files, only its header and log can be used: not its `setup`, `spec` or `store`."""
+        blobs = dict(self._select_blobs("hash, data", with_files))
         history = self._begin(BlobReader(self._run_id, blobs.get))
         self.read_on(history)
         if with_files:
@@ -83,8 +87,9 @@ class RunReader:
         row = self._db.execute("SELECT format, checksum, header FROM runs WHERE number = ?", (self._number,)).fetchone()
         format, checksum, data = row or (0, None, None)
         data = self._verified(checksum, data)
+        self._check_format(format)
         with self._refusing_faults():
-            header = format1.read_header(data) if format == 1 else self._decoded(data, format, _decode_header)
+            header = format1.read_header(data) if format == 1 else decode_header(data, blobs)
             if header.setup.edition > EDITION:
                 raise from_a_later_version(self._run_id, f"it has edition {header.setup.edition}")
             return History(header, blobs, format)
@@ -93,8 +98,16 @@ class RunReader:
         found = self._db.execute("SELECT data FROM blobs WHERE hash = ?", (name,)).fetchone()
         return found[0] if found else None
 
+    def _select_blobs(self, columns: str, with_files: bool) -> sqlite3.Cursor:
+        if with_files:
+            condition = f"number IN ({_USED} UNION SELECT part FROM blob_parts WHERE blob IN ({_USED}))"
+        else:
+            condition = f"number IN ({_USED}) AND length(data) <= {LARGEST_PIECE}"
+        return self._db.execute(f"SELECT {columns} FROM blobs WHERE {condition}", {"run": self._number})
+
     def _entries_in(self, data: bytes, format: object) -> Iterable[Entry]:
-        return self._format1_reader.entries_in(data) if format == 1 else self._decoded(data, format, _decode_entries)
+        self._check_format(format)
+        return self._format1_reader.entries_in(data) if format == 1 else _decode_entries(data)
 
     @contextmanager
     def _refusing_faults(self) -> Iterator[None]:
@@ -111,7 +124,6 @@ class RunReader:
             raise damaged(self._run_id)
         return data
 
-    def _decoded(self, data: bytes, format: object, decode: Callable[[bytes], T]) -> T:
-        if format != rows.FORMAT:
+    def _check_format(self, format: object) -> None:
+        if format not in range(1, rows.FORMAT + 1):
             raise from_a_later_version(self._run_id, f"it has a row of format {format}")
-        return decode(data)

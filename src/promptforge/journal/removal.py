@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from promptforge.contract.errors import PromptError
 from promptforge.journal import rows
-from promptforge.journal.database import NoRoomError, transaction
+from promptforge.journal.database import UnwritableError, transaction
 from promptforge.journal.folders import (
     REPLACED,
     abandoned_folders,
@@ -19,7 +19,6 @@ from promptforge.journal.folders import (
     remove_folder,
 )
 from promptforge.journal.journal import Journal, RunSummary
-from promptforge.journal.rewrite import rewrite_without
 from promptforge.journal.submissions import delete_empty_submissions
 
 _USUAL_DAYS = 30
@@ -35,7 +34,7 @@ class Removed(NamedTuple):
 
 async def remove_named(journal: Journal, names: Sequence[str]) -> Removed:
     """Removes all of them or, if one is unknown or still running, none. The files that they replaced stay."""
-    runs = await journal.database.read(lambda db: {run.id: run for run in [journal.named(db, name) for name in names]})
+    runs = await journal.database.use(lambda db: {run.id: run for run in [journal.named(db, name) for name in names]})
     for run in runs.values():
         if run.status == "running":
             raise PromptError("Record", f"run {run.id} is still running", hint="stop it first")
@@ -54,9 +53,9 @@ async def prune(journal: Journal, days: float | None, kept: int | None, with_onl
     before, kept = time.time() - days * _DAY, kept or 0
     latest = "SELECT number FROM runs ORDER BY number DESC LIMIT ?"
     clause = f"WHERE started < ? AND status != 'waiting' AND number NOT IN ({latest})"
-    runs = await journal.database.read(lambda db: journal.select(db, clause, before, kept))
+    runs = await journal.database.use(lambda db: journal.select(db, clause, before, kept))
     folders_before = min([before, *(run.started for run in await journal.latest(kept))])
-    recorded = await journal.database.read(lambda db: {run_id for (run_id,) in db.execute("SELECT id FROM runs")})
+    recorded = await journal.database.use(lambda db: {run_id for (run_id,) in db.execute("SELECT id FROM runs")})
     abandoned = list(abandoned_folders(journal, recorded, folders_before))
     folders = [*abandoned, *(folder_of(journal, run.id) for run in runs)]
     outputs = [] if with_only_copies else sorted(filter(holds_output, folders))
@@ -73,16 +72,18 @@ def _replaced_in(folders: Sequence[Path]) -> list[Path]:
 
 
 async def _remove(journal: Journal, runs: Sequence[RunSummary], with_replaced: bool) -> int:
+    """Gives how many were removed: one that has been resumed in the meantime stays."""
     database = journal.database
     try:
         await _delete_in_batches(journal, runs, with_replaced)
-    except NoRoomError:
-        _remove_folders(journal, await database.read(partial(_not_running, journal, runs)), with_replaced)
+    except UnwritableError:  # deleting rows takes room, which the runs' folders may give
+        _remove_folders(journal, await database.use(partial(_not_running, journal, runs)), with_replaced)
         try:
-            await _delete_in_batches(journal, runs, with_replaced)  # the folders may have made enough room
-        except NoRoomError:
-            await database.use_alone(partial(_rewrite, journal, runs))
-    return len(runs) - len(await database.read(partial(_as_they_are_now, journal, runs)))
+            await _delete_in_batches(journal, runs, with_replaced)
+        except UnwritableError as error:
+            error.hint = "the runs' folders are gone, but deleting their records takes room: free some, and try again"
+            raise
+    return len(runs) - len(await database.use(partial(_as_they_are_now, journal, runs)))
 
 
 async def _delete_in_batches(journal: Journal, runs: Sequence[RunSummary], with_replaced: bool) -> None:
@@ -96,15 +97,10 @@ def _delete_ended(journal: Journal, runs: Sequence[RunSummary], with_replaced: b
     with transaction(db):
         ended = _not_running(journal, runs, db)
         for run in ended:
-            _delete(db, run.number)
-            db.execute("DELETE FROM deferred_calls WHERE run = ?", (run.id,))
+            _delete(db, run)
         delete_empty_submissions(db)
     _remove_folders(journal, ended, with_replaced)
     db.executescript("PRAGMA incremental_vacuum")
-
-
-def _rewrite(journal: Journal, runs: Sequence[RunSummary], db: sqlite3.Connection) -> None:
-    rewrite_without(journal.database, db, [run.number for run in _not_running(journal, runs, db)])
 
 
 def _as_they_are_now(journal: Journal, runs: Sequence[RunSummary], db: sqlite3.Connection) -> list[RunSummary]:
@@ -120,9 +116,9 @@ def _remove_folders(journal: Journal, runs: Sequence[RunSummary], with_replaced:
         remove_folder(folder_of(journal, run.id), with_replaced)
 
 
-def _delete(db: sqlite3.Connection, number: int) -> None:
-    blobs = db.execute("SELECT blob FROM uses WHERE run = ?", (number,)).fetchall()
-    db.execute("DELETE FROM uses WHERE run = ?", (number,))
-    db.executemany("DELETE FROM blobs WHERE number = ?1 AND NOT EXISTS (SELECT * FROM uses WHERE blob = ?1)", blobs)
-    db.execute("DELETE FROM log WHERE key BETWEEN ? AND ?", rows.log_keys(number))
-    db.execute("DELETE FROM runs WHERE number = ?", (number,))
+def _delete(db: sqlite3.Connection, run: RunSummary) -> None:
+    rows.release_blobs(db, run.number)
+    db.execute("DELETE FROM log WHERE key BETWEEN ? AND ?", rows.log_keys(run.number))
+    db.execute("DELETE FROM replies WHERE run = ?", (run.number,))
+    db.execute("DELETE FROM deferred_calls WHERE run = ?", (run.id,))
+    db.execute("DELETE FROM runs WHERE number = ?", (run.number,))
