@@ -13,9 +13,10 @@ from promptforge.contract import format1
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
-from promptforge.contract.setup import ActivePlugin, BoundModel, Setup, Tool
-from promptforge.recordings.format1 import tool_call_as_question
-from promptforge.recordings.recording import Exchange, Recording, is_recording, parse_recording, recording_text
+from promptforge.contract.setup import LEFT_OUT, ActivePlugin, BoundModel, Setup, Tool
+from promptforge.recordings.reading import is_recording, parse_recording
+from promptforge.recordings.recording import Exchange, Recording
+from promptforge.recordings.writing import recording_text
 from promptforge.redaction.secrets import Secrets
 
 PATH = Path("p.recording.yaml")
@@ -112,11 +113,13 @@ def random_run(seed):
         exchanges += [first, second, tool, question]
     rng.shuffle(exchanges)
     exchanges.append(Exchange("1", 0, "", "timer", {"seconds": 1e-05}, None, is_answered=False))
-    run = run_of(exchanges, {"$text": text().encode(), "binary": b"\xff" + rng.randbytes(2000)}, text())
+    run = run_of(
+        exchanges, {"$text": text().encode(), "binary": b"\xff" + rng.randbytes(2000), "unused": LEFT_OUT}, text()
+    )
     run.arguments, run.input, run.wrote = {"$join": text()}, text().encode(), {"out": text().encode()}
     run.setup.limits = Limits(lua_seconds=float("inf"), model_calls=7)
     run.setup.system_text = rng.choice([None, "", text()])
-    run.setup.roles = {"w": BoundModel("m", 4096, "d", "never")}
+    run.setup.roles = {"w": BoundModel("m", 4096, "d", "never", 8192)}
     run.setup.plugins = [ActivePlugin("a/b", [Tool("c", text(), data(), structured=True)], text())]
     return run
 
@@ -135,8 +138,9 @@ def test_any_run_reads_back_as_it_was_whatever_the_order_of_keys(seed):
     ids=["lines", "one line", "one letter", "one line repeated"],
 )
 @pytest.mark.parametrize("layout", ["{shared}{arm}", "{arm}{shared}", "Item {arm}: {shared} Answer {arm}.", "{shared}"])
-def test_what_arms_share_is_written_once(shared, layout):
-    text = written(run_of([chat(arm, layout.format(shared=shared, arm=arm)) for arm in range(100)]))
+def test_a_file_that_arms_quote_is_written_once(shared, layout):
+    arms = [chat(arm, layout.format(shared=shared, arm=arm)) for arm in range(100)]
+    text = written(run_of(arms, {"a.txt": shared.encode()}))
     assert len(text) < 1.5 * len(shared) + 100 * 450
 
 
@@ -165,10 +169,16 @@ def test_a_reply_that_is_passed_on_is_edited_in_one_place():
 
 def test_changing_a_shared_line_changes_one_line_of_the_file():
     before, after = (
-        written(run_of([chat(arm, f"{prose(3, 3000)}{rule}\n{prose(4, 3000)}Item {arm}") for arm in range(20)]))
+        written(run_of([chat(arm, f"{prose(3, 3000)}{rule}\n{prose(4, 3000)}") for arm in range(20)]))
         for rule in ("Be brief.", "Be very short.")
     )
     assert before.replace("Be brief.", "Be very short.", 1) == after
+
+
+def test_the_time_that_a_reply_took_is_left_out():
+    timed = chat(0, "Hello.")
+    timed.answer |= {"seconds": 0.25}
+    assert recording_text(run_of([timed]), PATH, Secrets()) == written(run_of([chat(0, "Hello.")]))
 
 
 def test_a_short_recording_has_no_references():
@@ -217,7 +227,7 @@ def test_a_small_file_cannot_expand_past_the_limit(more):
         ("result: done", "result: done\nresult: again", "`result` appears twice", "result: again"),
         ("result: done", "result: done\ninput: {base64: a}", "`base64` is damaged", "{base64"),
         ("texts:", "texts:\n  loop: {$text: loop}", "`loop` must be text", "{$text"),
-        ("recording: 2", "recording: '2'", "`promptforge_recording` must be a whole number", "'2'"),
+        ("recording: 3", "recording: '3'", "`promptforge_recording` must be a whole number", "'3'"),
         ("edition: 3", "edition: 99", "only runs up to edition", "99"),
         ("  log_events: 1024\n", "", "`limits` lacks `log_events`", "file_bytes"),
         ("section: Arm", "secton: Arm", "`secton` is not a key of a call; did you mean `section`?", "secton"),
@@ -235,7 +245,7 @@ def test_a_fault_is_named_at_its_place(old, new, message, at):
     assert text.split("\n")[error.line - 1][error.column - 1 :].startswith(at)
 
 
-@pytest.mark.parametrize(("old", "new"), [("recording: 2", "recording: 3"), ("result:", "novelty: 1\nresult:")])
+@pytest.mark.parametrize(("old", "new"), [("recording: 3", "recording: 4"), ("result:", "novelty: 1\nresult:")])
 def test_what_a_later_version_wrote_is_refused_with_that_version(old, new):
     text = written(run_of([])).replace(f"written_by: {VERSION}", "written_by: 99.1.0").replace(old, new)
     assert "promptforge 99.1.0 wrote this file" in refusal(text).message
@@ -258,13 +268,14 @@ def test_format_1_has_no_references():
 def test_a_format_1_call_for_user_input_becomes_a_question():
     def translated(path, answer, is_answered=True):
         request = {"path": path, "arguments": {"text": "Why?"}, "by": "model"}
-        own = tool_call_as_question(Exchange("0", 2, "S", "tool", request, answer, is_answered))
+        data = yaml.safe_load(written(run_of([Exchange("0", 2, "S", "tool", request, answer, is_answered)])))
+        [own] = parse_recording(yaml.safe_dump(data | {"promptforge_recording": 1}), PATH).exchanges
         assert (own.id, own.section, own.is_answered) == ("0#2", "S", is_answered)
-        return own.kind, own.request.get("text"), own.answer
+        return own.kind, own.request.get("text"), getattr(own.answer, "message", own.answer)
 
     said, error = {"text": "Because.", "trusted": True}, EffectError("nobody is there")
     assert translated("promptforge/user-input/question", said) == ("question", "Why?", "Because.")
-    assert translated("promptforge/user-input/ask", error) == ("question", "", error)
+    assert translated("promptforge/user-input/ask", error) == ("question", "", error.message)
     assert translated("promptforge/user-input/ask", None, is_answered=False) == ("question", "", None)
     assert translated("acme/shop/ask", said) == ("tool", None, said)
 

@@ -156,7 +156,7 @@ def test_a_recording_survives_editors_and_git(server, write, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("recording: 2", "recording: 3", ":1:24: error: this version reads only recordings of formats 1 to 2"),
+        ("recording: 3", "recording: 4", ":1:24: error: this version reads only recordings of formats 1 to 3"),
         ("seed:", "sede:", ":5:1: error: `sede` is not a key of a recording; did you mean `seed`?"),
         ("finish_reason: stop", "finish_reason: [stop]", "`finish_reason` must be text or null"),
         ("    answer:", "<<<<<<< HEAD\n    answer:", "error: "),
@@ -180,12 +180,86 @@ def test_no_line_of_a_recording_can_be_lost_unnoticed_or_crash(recorded, tmp_pat
 
 
 def test_a_recording_is_found_and_passes_with_its_top_level_keys_sorted(server, write, tmp_path):
-    source = fanning(20, "return models.infer(string.rep('A rule.\\n', 200) .. item)")
+    server.script = lambda _: {"reply": "ok"}
+    source = fanning(20, "return models.infer(string.rep('A rule.\\n', 200))")
     cli("run", write("p.md", source), "--record", "any name")
     text = (tmp_path / "any name").read_text()
     assert text.count("A rule.") == 200
     write("any name", yaml.safe_dump(dict(sorted(yaml.safe_load(text).items())), sort_keys=False))
     assert cli("test").stdout.endswith("\n1 passed\n")
+
+
+FILES = "plugins: [promptforge/files]"
+
+
+@pytest.fixture
+def record_with_files(server, write, tmp_path):
+    def record(lua, *options):
+        for name in "ab":
+            write(f"docs/{name}.txt", f"secret of {name}")
+        write("p.md", asking(lua, front=FILES))
+        outcome = cli_json("run", "p.md", *options or ["--files=.", "--record", RECORDING])
+        assert outcome["ok"], outcome
+        assert cli("test").exit_code == 0
+        return yaml.safe_load((tmp_path / RECORDING).read_text())
+
+    return record
+
+
+@pytest.mark.parametrize(
+    ("lua", "kept"),
+    [
+        ("return store.read('docs/a.txt')", ["docs/a.txt"]),
+        ("local text = store.read('docs/a.txt') store.delete('docs/a.txt') return text", ["docs/a.txt"]),
+        ("store.append('docs/a.txt', '!')", ["docs/a.txt"]),
+        ("store.delete('docs/a.txt') store.write('docs/a.txt', 'secret of a')", ["docs/a.txt"]),
+        ("return files.text('docs/a.txt')", ["docs/a.txt"]),
+        ("store.delete('docs/a.txt') return tostring(store.exists('docs/b.txt'))", []),
+        ("return table.concat(store.glob('**/*'), ' ') .. table.concat(files.list(), ' ')", []),
+        ("return files.search('secret')[1].name", []),
+    ],
+)
+def test_only_the_files_that_were_used_are_kept(lua, kept, record_with_files):
+    recording = record_with_files(lua)
+    assert list(recording.get("files", {})) == kept and "docs/b.txt" in recording["unused_files"]
+    assert cli("test", "--update").exit_code == cli("test").exit_code == 0
+
+
+def test_a_recording_never_holds_the_one_before(record_with_files):
+    lua = "for _, name in ipairs(files.list()) do store.read(name) end"
+    assert record_with_files(lua)["files"] == record_with_files(lua)["files"]
+    cli("run", "p.md", "--files=.", "--record=any name")
+    assert "cannot hold itself" in cli("run", "p.md", "--files=.", "--record=any name").stderr
+
+
+def test_a_file_that_was_left_out_fails_the_replay_until_an_update(record_with_files, write, tmp_path):
+    record_with_files("return store.read('docs/a.txt')")
+    write("p.md", asking("return select(2, pcall(store.read, 'docs/b.txt')) .. store.read('docs/a.txt')", front=FILES))
+    write("docs/a.txt", "edited")
+    assert "the recording lacks docs/b.txt" in cli("test").stderr
+    (tmp_path / "docs/b.txt").unlink()
+    assert "record again with --files" in cli("test", "--update").stderr
+    write("docs/b.txt", "new b, ")
+    assert cli("test", "--update").exit_code == 0
+    assert cli_json("run", "p.md", "--replay", RECORDING)["result"] == "new b, secret of a"
+
+
+def test_a_search_is_not_recorded_again_without_its_files(record_with_files, tmp_path):
+    record_with_files("return files.search('secret')[1].name")
+    (tmp_path / "docs/b.txt").unlink()
+    assert "the recording only names docs/b.txt" in cli("test", "--update").stderr
+
+
+@pytest.mark.parametrize(("folder", "name"), [("..", "outside.txt"), (".", ".hidden"), (".", "../outside.txt")])
+def test_an_update_takes_no_file_that_is_hidden_or_outside(folder, name, server, write, tmp_path, monkeypatch):
+    write("outside.txt", "private")
+    monkeypatch.chdir(write("clone/.hidden", "private").parent)
+    source, recording = tmp_path / "clone/p.md", tmp_path / "clone" / RECORDING
+    source.write_text(asking("return 1"))
+    cli("run", "p.md", "--record", RECORDING)
+    recording.write_text(recording.read_text() + f"files_from: '{folder}'\nunused_files: ['{name}']\n")
+    source.write_text(asking(f"return models.infer(files.text('{name}'))", front=FILES))
+    assert (cli("test", "--update").exit_code, asked(server)) == (1, [])
 
 
 def test_finding_no_recording_is_an_error(tmp_path):

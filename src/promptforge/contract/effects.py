@@ -130,6 +130,9 @@ class Core(Protocol):
     def files(self) -> StoreFiles:
         """The store as it stands."""
 
+    def used_files(self) -> set[str]:
+        """The paths of the store that have been read or written. The set grows as the run goes on."""
+
     def close(self) -> None: ...
 
 

@@ -9,6 +9,9 @@ from promptforge.contract.limits import Limits
 # that its record still answers it. A change to those rules is a new edition, and the cores keep the old rules too.
 EDITION = 3
 
+# In a replay's `files`, this stands for the content of one that the recording only names. No reader takes it for text.
+LEFT_OUT = b"\xff\0left out"
+
 Thinking = Literal["never", "always", "switchable"]
 
 

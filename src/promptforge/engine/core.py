@@ -49,6 +49,9 @@ class PromptCore:
     def files(self) -> StoreFiles:
         return self._run.store.files()
 
+    def used_files(self) -> set[str]:
+        return self._run.store.used
+
     def close(self) -> None:
         self._run.stop(self._root, "abandoned")
         self._run.vms.close()

@@ -6,8 +6,10 @@ from itertools import accumulate, islice
 
 from promptforge.base.text import quoted
 from promptforge.contract.effects import StoreFiles
-from promptforge.contract.errors import did_you_mean
+from promptforge.contract.errors import PromptError, did_you_mean
 from promptforge.contract.limits import Limits
+from promptforge.contract.setup import LEFT_OUT
+from promptforge.contract.spec import spelled, worded
 from promptforge.engine.faults import Fault
 from promptforge.engine.store_paths import Glob, folders_above, store_fault
 
@@ -65,6 +67,7 @@ class Store:
         self._files: dict[str, _File] = {}
         self._folders: dict[str, set[str]] = {"": set()}  # the paths directly inside each
         self._size = 0
+        self.used: set[str] = set()  # a recording keeps the content of only these
         for path, data in files.items():
             self._put(path, _File(data, is_text=None))
 
@@ -75,11 +78,13 @@ class Store:
         return path in self._files or path in self._folders
 
     def write(self, path: str, contents: str) -> None:
+        self.used.add(path)
         self._put(path, _File(contents.encode()))
 
     def append(self, path: str, contents: str) -> None:
         if path not in self._files:
             return self.write(path, contents)
+        self._use(path)
         data = contents.encode()
         self._grow(len(data))
         return self._files[path].append(data)
@@ -153,10 +158,18 @@ class Store:
             fault.hint = did_you_mean(path, self._files) if len(self._files) < 50 else None
             raise fault
         if file.is_text is None:
+            self._use(path)
             file.is_text = file.data.decode(errors="ignore").encode() == file.data
         if not file.is_text:
             raise store_fault("not_utf8", f"file in store is not UTF-8: {path}", path)
         return file
+
+    def _use(self, path: str) -> None:
+        self.used.add(path)
+        if self._files[path].data == LEFT_OUT:
+            update = worded("promptforge test --update", "promptforge.rerecord")
+            hint = f"`{update}` takes it from the disk; if it is not there, record again with {spelled('files')}"
+            raise PromptError("Replay", f"the recording lacks {path}, which the recorded run never read", hint=hint)
 
     def _refuse_folder(self, path: str) -> None:
         if path in self._folders:

@@ -72,6 +72,9 @@ class PipelineCore:
     def files(self) -> dict[str, bytes]:
         return {}
 
+    def used_files(self) -> set[str]:
+        return set()
+
     def close(self) -> None:
         self._walk.close()
 

@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import UNSET
 
 from promptforge.base.json import to_json
-from promptforge.contract.effects import Answer, EffectError
+from promptforge.contract.effects import TRAITS, Answer, EffectError
 from promptforge.recordings import shapes
-from promptforge.recordings.expansion import Allowance
 from promptforge.recordings.places import Place
-from promptforge.recordings.run import Exchange
+from promptforge.recordings.recording import Exchange
+from promptforge.recordings.texts import Allowance
 
 _AS_BEFORE = "as before"  # in place of the tools that the chain's previous round had too
 _AS_IN = "as in "  # before the id of an earlier call, in place of the same tools or schema
@@ -28,7 +28,7 @@ class CallWriter:
         self._first_call_with: dict[tuple[str, bytes], str] = {}  # ids, by a repeatable key and its value
 
     def call(self, exchange: Exchange) -> shapes.Call:
-        request = self._shortened(exchange) if exchange.kind == "chat" else exchange.request
+        request = self._shortened(exchange) if TRAITS[exchange.kind].has_messages else exchange.request
         call = shapes.Call(exchange.id, exchange.section)
         setattr(call, exchange.kind, request)
         answer = exchange.answer
@@ -36,6 +36,8 @@ class CallWriter:
             call.unanswered = True
         elif isinstance(answer, EffectError):
             call.error = shapes.Error(answer.message, answer.detail, answer.hint, answer.reason)
+        elif exchange.kind == "chat":  # a reply's time changes at each run, and would change the file with it
+            call.answer = {key: value for key, value in answer.items() if key != "seconds"}
         else:
             call.answer = answer
         return call
@@ -91,8 +93,8 @@ class CallReader:
         chain, number = found[1], int(found[2])
         kind = _kind(call, place)
         request = getattr(call, kind)
-        if kind == "chat":
-            request = self._lengthened(request, self._latest_round.get(chain, {}), place.at("chat"))
+        if TRAITS[kind].has_messages:
+            request = self._lengthened(request, self._latest_round.get(chain, {}), place.at(kind))
             self._latest_round[chain] = self._rounds[call.id] = request
         return Exchange(chain, number, call.section, kind, request, _answer(call, kind, place), not call.unanswered)
 

@@ -37,7 +37,7 @@ class Place:
             message += f"; {guess}"
         node = self._node()
         if isinstance(node, Mapping):
-            node = next((own for own, _ in node.pairs if own.text == key), node)
+            node = next((written for written, _ in node.pairs if written.text == key), node)
         return YamlError(message, node.line, node.column)
 
     def _node(self) -> Node:

@@ -2,22 +2,26 @@
 
 import base64
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from promptforge.base.version import VERSION
 from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, plain_data, read_yaml
+from promptforge.contract import format1
+from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import MIB, Limits
-from promptforge.contract.setup import EDITION, ActivePlugin, BoundModel, Setup, Tool
+from promptforge.contract.setup import EDITION, LEFT_OUT, ActivePlugin, BoundModel, Setup, Tool
 from promptforge.contract.source import read_source
-from promptforge.recordings import format1, shapes
+from promptforge.recordings import shapes
 from promptforge.recordings.calls import CallReader
-from promptforge.recordings.expansion import Allowance
 from promptforge.recordings.places import Place, child_of, refuse_repeated_keys
 from promptforge.recordings.portable import make_local, relative
-from promptforge.recordings.run import Exchange, Failure, Recording
-from promptforge.recordings.texts import TextReader
+from promptforge.recordings.recording import Exchange, Failure, Recording, how_to_record_again
+from promptforge.recordings.texts import Allowance, TextReader
 
 _LARGEST_FILE = 512 * MIB
 _LEAST_ROOM_FOR_ALIASES = 4 * MIB
@@ -53,7 +57,7 @@ def parse_recording(text: str, path: Path) -> Recording:
         return _recording(root, path.resolve().parent)
     except YamlError as fault:
         error = PromptError("Record", fault.message, path=str(path), line=fault.line, column=fault.column)
-        error.hint = "record it again with `promptforge run FILE --record RECORDING`"
+        error.hint = how_to_record_again()
         if writer:
             error.message += f" (promptforge {writer} wrote this file, and this is {VERSION})"
             error.hint = f"use promptforge {writer}, or {error.hint}"
@@ -73,7 +77,7 @@ def _recording(root: Node, here: Path) -> Recording:
     top, allowance = Place(root), Allowance()
     is_format_1 = _format_of(root) == 1
     refuse_repeated_keys(root)
-    data = format1.with_defaults(plain_data(root)) if is_format_1 else _data_with_texts(root, allowance)
+    data = _with_format_1_defaults(plain_data(root)) if is_format_1 else _data_with_texts(root, allowance)
     paths = top.at("paths").validated(data.pop("paths", {}), dict[str, str])
     data = make_local(data, paths, here, lambda size: allowance.spend(size, top.at("paths").fault))
     document: shapes.Document = top.validated(data, shapes.Document)
@@ -85,14 +89,16 @@ def _recording(root: Node, here: Path) -> Recording:
     calls = CallReader(allowance)
     exchanges = [calls.exchange(call, top.at("calls", index)) for index, call in enumerate(document.calls)]
     if is_format_1:
-        exchanges = format1.upgraded_exchanges(exchanges)
+        exchanges = [_tool_call_as_question(exchange) for exchange in exchanges]
+    files = {name: _bytes(content, top.at("files", name)) for name, content in document.files.items()}
     return Recording(
         file=Path(relative((here / document.file).resolve(), Path.cwd())),
         folder=None if document.folder is None else here / document.folder,
         setup=_setup(document),
         arguments=document.arguments,
         input=None if document.input is None else _bytes(document.input, top.at("input")),
-        files={name: _bytes(content, top.at("files", name)) for name, content in document.files.items()},
+        files=dict.fromkeys(document.unused_files, LEFT_OUT) | files,
+        files_from=None if document.files_from is None else here / document.files_from,
         exchanges=_in_delivery_order(exchanges, document.order),
         result=document.result or "",
         failure=Failure(document.failure.kind, document.failure.message) if document.failure else None,
@@ -126,8 +132,8 @@ def _setup(document: shapes.Document) -> Setup:
         seed=document.seed,
         started_ms=document.started_ms,
         execution=document.execution,
-        limits=_limits(document.limits),
-        roles={role: _model(model) for role, model in document.models.items()},
+        limits=Limits(**asdict(document.limits)),
+        roles={role: BoundModel(**asdict(model)) for role, model in document.models.items()},
         edition=document.edition,
         plugins=[_plugin(plugin) for plugin in document.plugins],
         has_operator=document.has_operator,
@@ -136,41 +142,8 @@ def _setup(document: shapes.Document) -> Setup:
     )
 
 
-def _limits(limits: shapes.Limits) -> Limits:
-    return Limits(
-        file_bytes=limits.file_bytes,
-        lua_seconds=limits.lua_seconds,
-        lua_heap_bytes=limits.lua_heap_bytes,
-        log_events=limits.log_events,
-        store_bytes=limits.store_bytes,
-        command_output_bytes=limits.command_output_bytes,
-        fanout_items=limits.fanout_items,
-        model_calls=limits.model_calls,
-        concurrency=limits.concurrency,
-        tool_rounds=limits.tool_rounds,
-        response_bytes=limits.response_bytes,
-        receive_seconds=limits.receive_seconds,
-    )
-
-
-def _model(model: shapes.Model) -> BoundModel:
-    return BoundModel(
-        model_id=model.model_id, context=model.context, description=model.description, thinking=model.thinking
-    )
-
-
 def _plugin(plugin: shapes.Plugin) -> ActivePlugin:
-    return ActivePlugin(id=plugin.id, tools=[_tool(tool) for tool in plugin.tools], prelude=plugin.prelude)
-
-
-def _tool(tool: shapes.Tool) -> Tool:
-    return Tool(
-        name=tool.name,
-        description=tool.description,
-        parameters=tool.parameters,
-        structured=tool.structured,
-        read_only=tool.read_only,
-    )
+    return ActivePlugin(plugin.id, [Tool(**asdict(tool)) for tool in plugin.tools], plugin.prelude)
 
 
 def _bytes(content: str | shapes.Binary, place: Place) -> bytes:
@@ -185,3 +158,25 @@ def _bytes(content: str | shapes.Binary, place: Place) -> bytes:
 def _in_delivery_order(exchanges: list[Exchange], order: str) -> list[Exchange]:
     positions = {call_id: position for position, call_id in enumerate(order.split())}
     return sorted(exchanges, key=lambda exchange: positions.get(exchange.id, len(positions)))
+
+
+def _with_format_1_defaults(data: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no `texts`, and leaves out its writer's own defaults."""
+    defaults: dict[str, Any] = {"edition": format1.EDITION}
+    if "folder" in data:  # only a pipeline has one
+        defaults["system_text"] = format1.PIPELINE_SYSTEM_TEXT
+    limits = data.get("limits", {})
+    if isinstance(limits, dict):  # anything else is refused with the rest of the shape
+        limits = format1.LIMITS | limits
+    return defaults | data | {"limits": limits}
+
+
+def _tool_call_as_question(exchange: Exchange) -> Exchange:
+    """Format 1 has a call to a tool of `promptforge/user-input` where a core now asks a question."""
+    request = format1.as_question(exchange.kind, exchange.request)
+    if request is None:
+        return exchange
+    answer = exchange.answer
+    if exchange.is_answered and not isinstance(answer, EffectError):
+        answer = answer["text"]
+    return replace(exchange, kind="question", request=request, answer=answer)

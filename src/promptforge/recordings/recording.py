@@ -1,32 +1,67 @@
-"""A recording: one run as a YAML file, to be kept in git and replayed as a test. Other packages import from here.
+"""A recorded run in memory, whichever format it was read from."""
 
-| Module      | Job                                                     |
-|-------------|---------------------------------------------------------|
-| `run`       | A recorded run in memory                                |
-| `shapes`    | What the file holds, key by key                         |
-| `writing`   | From a run to the file's text                           |
-| `reading`   | From the text to a run, or to an error with its line    |
-| `calls`     | The calls, both ways                                    |
-| `places`    | The line and column of a fault                          |
-| `format1`   | What turns a file of format 1 into one of today's       |
-| `portable`  | Marks in place of this machine's paths and keys         |
-| `texts`     | The table of long passages, which `repeats` finds       |
-| `expansion` | The limit on what reading may add to a file             |
-"""
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from promptforge.recordings.reading import is_recording, parse_recording, read_recording
-from promptforge.recordings.run import Exchange, Failure, Recording
-from promptforge.recordings.writing import recording_text
-
-__all__ = [
-    "SUFFIX",
-    "Exchange",
-    "Failure",
-    "Recording",
-    "is_recording",
-    "parse_recording",
-    "read_recording",
-    "recording_text",
-]
+from promptforge.contract.effects import Answer
+from promptforge.contract.errors import PromptError
+from promptforge.contract.setup import Setup
+from promptforge.contract.spec import worded
 
 SUFFIX = ".recording.yaml"
+
+# As in "section `Check` prologue:12: " and '[string "..."]:12: '.
+_LINE_NUMBER = re.compile(r"(?<=[^\s\d]):\d+: ")
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """One effect that the run asked for, and its answer."""
+
+    chain: str
+    number: int
+    section: str
+    kind: str
+    request: Any
+    answer: Answer
+    is_answered: bool = True  # else the run withdrew it, or ended first
+
+    @property
+    def id(self) -> str:
+        return f"{self.chain}#{self.number}"
+
+
+class Failure(NamedTuple):
+    """How a run failed. It has no line numbers, so that an edit elsewhere in the file leaves it the same."""
+
+    kind: str
+    message: str
+
+    @classmethod
+    def of(cls, error: PromptError) -> "Failure":
+        return cls(error.kind, _LINE_NUMBER.sub(": ", error.message))
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+@dataclass(slots=True)
+class Recording:
+    file: Path
+    folder: Path | None  # where a pipeline ran
+    setup: Setup  # only what came from neither the file nor the arguments
+    arguments: str | dict[str, str] | None
+    input: bytes | None
+    files: dict[str, bytes]  # `LEFT_OUT` for those that the run did not use
+    exchanges: list[Exchange]  # in the order of delivery, then the unanswered
+    result: str
+    wrote: dict[str, bytes]
+    failure: Failure | None = None  # then the result is empty
+    files_from: Path | None = None  # the folder from which the names of the files that were left out start
+
+
+def how_to_record_again() -> str:
+    command = worded("promptforge run FILE --record RECORDING", "promptforge.run(FILE, record=RECORDING)")
+    return f"record it again with `{command}`"

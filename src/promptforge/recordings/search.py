@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from promptforge.contract.errors import PromptError, usage_error
-from promptforge.recordings.recording import SUFFIX, is_recording, read_recording
+from promptforge.recordings.reading import is_recording, read_recording
+from promptforge.recordings.recording import SUFFIX
 from promptforge.system.walk import every_file
 
 
@@ -12,10 +13,10 @@ def find_recordings(paths: Sequence[Path]) -> list[Path]:
     """A path is a recording, a folder to search, or a program with recordings in or under its folder."""
     found: dict[Path, Path] = {}
     for path in paths:
-        if not (own := list(_recordings_at(path))):
+        if not (recordings := list(_recordings_at(path))):
             hint = f"make one with `promptforge run FILE --record NAME{SUFFIX}`"
             raise usage_error(f"no recording was found {'in' if path.is_dir() else 'for'} {path}", hint)
-        found |= {recording.resolve(): recording for recording in own}
+        found |= {recording.resolve(): recording for recording in recordings}
     return list(found.values())
 
 

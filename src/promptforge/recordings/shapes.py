@@ -1,4 +1,4 @@
-"""What a recording of format 2 holds, once its references and marks are filled in.
+"""What a recording holds, once its references and marks are filled in.
 
 Users keep these files, so every name and default here is part of the format. None is taken from the classes that the
 runtime uses, and a change to any of them needs a new format.
@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-FORMAT = 2
+FORMAT = 3
 FORMAT_KEY = "promptforge_recording"
 
 Number = Annotated[int | float, Meta(description="a number")]
@@ -40,6 +40,7 @@ class Model(Shape):
     context: int | None = None
     description: str = ""
     thinking: Literal["never", "always", "switchable"] = "switchable"
+    listed_context: int | None = None
 
 
 class Tool(Shape):
@@ -107,6 +108,7 @@ class ChatReply(Shape):
     tool_calls: list[ToolCall] = []
     reasoned: bool = False
     usage: dict[str, Number] = {}
+    is_fallback: bool = False
     opaque: Any = None
 
 
@@ -144,6 +146,7 @@ class Document(Shape, kw_only=True):
     written_by: str | None = None
     file: str
     folder: str | None = None
+    files_from: str | None = None
     paths: dict[str, str] = {}
     edition: Annotated[int, Meta(ge=1, description="a whole number from 1 up")]
     seed: str
@@ -158,6 +161,7 @@ class Document(Shape, kw_only=True):
     arguments: str | dict[str, str] | None = None
     input: str | Binary | None = None
     files: dict[str, str | Binary] = {}
+    unused_files: list[str] = []
     calls: list[Call]
     order: str = ""
     result: str | UnsetType = UNSET  # it has this or `failure`

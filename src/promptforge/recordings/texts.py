@@ -1,4 +1,4 @@
-"""Writes each long passage once, in a recording's `texts` table, and reads the references to it.
+"""Writes each long text once, in a recording's `texts` table, and reads the references to it.
 
 Wherever a text may stand, so may `{$text: NAME}`, or `{$join: [...]}` with a list of texts and such references.
 A reference is a mapping, so no text can be taken for one. Where the run's own data has a key `$text` or `$join`,
@@ -7,23 +7,22 @@ the file has one more `$` before it. The table holds plain text only, so referen
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence, YamlError
 from promptforge.contract.errors import did_you_mean
-from promptforge.recordings.expansion import Allowance
-from promptforge.recordings.repeats import SHORTEST_REPEAT, Passage, cut_into_passages
 
 _TEXT = "$text"
 _JOIN = "$join"
 _RESERVED_KEY = re.compile(r"\$+(?:text|join)")
-_SHORTEST_NAMED = 80  # characters; a reference to less saves next to nothing
+_SHORTEST_SHARED = 1000  # characters; anything shorter reads better where it is used
+_MOST_SOUGHT = 20  # each costs a pass over all the long texts
+_MOST_EXPANSION = 2**30  # characters
 
 
 def share_texts(data: dict[str, Any]) -> dict[str, Any]:
-    """The recording's data with references in place of repeated passages, and their table."""
+    """The recording's data with references in place of repeated texts, and their table."""
     sharer = _Sharer(data)
     shared: dict[str, Any] = {}
     for key, value in data.items():
@@ -38,26 +37,37 @@ def share_texts(data: dict[str, Any]) -> dict[str, Any]:
 
 def _long_texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
-        if len(value) >= SHORTEST_REPEAT:
+        if len(value) >= _SHORTEST_SHARED:
             yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _long_texts(item)
 
 
+def _split_around(text: str, sought: list[str]) -> list[str]:
+    """Pieces that join to `text`. Each occurrence of a sought text is one of them."""
+    for position, inner in enumerate(sought):
+        if inner in text:
+            first, *others = (_split_around(rest, sought[position + 1 :]) for rest in text.split(inner))
+            return first + [piece for pieces in others for piece in (inner, *pieces)]
+    return [text] if text else []
+
+
 class _Sharer:
-    """Names a passage for the place where it first appears, so that a change of its words leaves references alone."""
+    """Names a text for the place where it first appears, so that a change of its words leaves references alone.
+
+    A request often quotes the whole of a file or of an answer, so the longest of those are sought inside other texts.
+    """
 
     def __init__(self, data: dict[str, Any]) -> None:
         self.table: dict[str, str] = {}
-        self._names: dict[Passage, str] = {}
+        self._names: dict[str, str] = {}  # by text
         self._named_at: Counter[str] = Counter()
-        counts = Counter(_long_texts(data))
-        self._passages = cut_into_passages(counts)
-        self._uses: Counter[Passage] = Counter()
-        for text, count in counts.items():
-            for passage in self._passages[text]:
-                self._uses[passage] += count
+        quotable = [data.get("arguments"), data.get("input"), data.get("files")]
+        quotable += [call.get("answer") for call in data["calls"]]
+        sought = sorted(set(_long_texts(quotable)), key=lambda text: (-len(text), text))[:_MOST_SOUGHT]
+        self._pieces = {text: _split_around(text, sought) for text in set(_long_texts(data))}
+        self._uses = Counter(piece for text in _long_texts(data) for piece in self._pieces[text])
 
     def call_with_references(self, call: dict[str, Any]) -> dict[str, Any]:
         return {key: self.with_references(value, f"{call['id']} {key}") for key, value in call.items()}
@@ -67,33 +77,37 @@ class _Sharer:
             return {_escaped_key(key): self.with_references(item, place) for key, item in value.items()}
         if isinstance(value, list):
             return [self.with_references(item, place) for item in value]
-        if isinstance(value, str) and len(value) >= SHORTEST_REPEAT:
-            pieces = list(self._pieces(value, place))
+        if isinstance(value, str) and len(value) >= _SHORTEST_SHARED:
+            pieces = [self._text_or_reference(piece, place) for piece in self._pieces[value]]
             return pieces[0] if len(pieces) == 1 else {_JOIN: pieces}
         return value
 
-    def _pieces(self, text: str, place: str) -> Iterator[str | dict[str, str]]:
-        for is_shared, passages in groupby(self._passages[text], self._is_shared):
-            if is_shared:
-                yield from ({_TEXT: self._name(passage, place)} for passage in passages)
-            else:
-                yield "".join(passage.text for passage in passages)
-
-    def _is_shared(self, passage: Passage) -> bool:
-        return self._uses[passage] > 1 and len(passage.text) >= _SHORTEST_NAMED
-
-    def _name(self, passage: Passage, place: str) -> str:
-        if passage not in self._names:
+    def _text_or_reference(self, text: str, place: str) -> str | dict[str, str]:
+        if self._uses[text] == 1 or len(text) < _SHORTEST_SHARED:
+            return text
+        if text not in self._names:
             self._named_at[place] += 1
             count = self._named_at[place]
-            name = place if count == 1 else f"{place} {count}"
-            self._names[passage] = name
-            self.table[name] = passage.text
-        return self._names[passage]
+            self._names[text] = place if count == 1 else f"{place} {count}"
+            self.table[self._names[text]] = text
+        return {_TEXT: self._names[text]}
 
 
 def _escaped_key(key: str) -> str:
     return "$" + key if _RESERVED_KEY.fullmatch(key) else key
+
+
+class Allowance:
+    """Bounds what references, marks and continued conversations add to a file, which may come from a stranger."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_EXPANSION
+
+    def spend(self, characters: int, fault: Callable[[str], Exception]) -> None:
+        """Past the limit, raises what `fault` makes of the message."""
+        self._left -= characters
+        if self._left < 0:
+            raise fault(f"the recording expands past the limit of {_MOST_EXPANSION:,} characters")
 
 
 class TextReader:

@@ -8,16 +8,15 @@ import msgspec
 from promptforge.base.version import VERSION
 from promptforge.base.yaml_writer import to_yaml
 from promptforge.contract.effects import program_order
-from promptforge.contract.limits import Limits
-from promptforge.contract.setup import ActivePlugin, BoundModel
+from promptforge.contract.setup import LEFT_OUT
 from promptforge.recordings import shapes
 from promptforge.recordings.calls import CallWriter
 from promptforge.recordings.portable import make_portable, relative
-from promptforge.recordings.run import Exchange, Recording
+from promptforge.recordings.recording import Exchange, Recording
 from promptforge.recordings.texts import share_texts
 from promptforge.redaction.secrets import Secrets
 
-_HEAD_KEYS = (shapes.FORMAT_KEY, "written_by", "file", "folder")  # these are neither masked nor shared
+_HEAD_KEYS = (shapes.FORMAT_KEY, "written_by", "file", "folder", "files_from")  # these are neither masked nor shared
 _IDS_PER_LINE = 10
 
 
@@ -42,6 +41,7 @@ def _document(recording: Recording, here: Path) -> shapes.Document:
         written_by=VERSION,
         file=relative(recording.file.resolve(), here),
         folder=relative(recording.folder, here) if recording.folder else None,
+        files_from=relative(recording.files_from, here) if recording.files_from else None,
         edition=setup.edition,
         seed=setup.seed,
         started_ms=setup.started_ms,
@@ -49,12 +49,13 @@ def _document(recording: Recording, here: Path) -> shapes.Document:
         has_operator=setup.has_operator,
         system_text=setup.system_text,
         roles_fell_back=setup.roles_fell_back,
-        limits=_limits(setup.limits),
-        models={role: _model(model) for role, model in setup.roles.items()},
-        plugins=[_plugin(plugin) for plugin in setup.plugins],
+        limits=msgspec.convert(setup.limits, shapes.Limits, from_attributes=True),
+        models=msgspec.convert(setup.roles, dict[str, shapes.Model], from_attributes=True),
+        plugins=msgspec.convert(setup.plugins, list[shapes.Plugin], from_attributes=True),
         arguments=None if recording.arguments == {} else recording.arguments,
         input=None if recording.input is None else _content(recording.input),
-        files={name: _content(data) for name, data in recording.files.items()},
+        files={name: _content(data) for name, data in recording.files.items() if data != LEFT_OUT},
+        unused_files=[name for name, data in recording.files.items() if data == LEFT_OUT],
         calls=[calls.call(exchange) for exchange in in_order],
         order=_order(recording.exchanges, in_order),
         result=msgspec.UNSET if recording.failure else recording.result,
@@ -63,40 +64,11 @@ def _document(recording: Recording, here: Path) -> shapes.Document:
     )
 
 
-def _limits(limits: Limits) -> shapes.Limits:
-    return shapes.Limits(
-        file_bytes=limits.file_bytes,
-        lua_seconds=limits.lua_seconds,
-        lua_heap_bytes=limits.lua_heap_bytes,
-        log_events=limits.log_events,
-        store_bytes=limits.store_bytes,
-        command_output_bytes=limits.command_output_bytes,
-        fanout_items=limits.fanout_items,
-        model_calls=limits.model_calls,
-        concurrency=limits.concurrency,
-        tool_rounds=limits.tool_rounds,
-        response_bytes=limits.response_bytes,
-        receive_seconds=limits.receive_seconds,
-    )
-
-
-def _model(model: BoundModel) -> shapes.Model:
-    return shapes.Model(model.model_id, model.context, model.description, model.thinking)
-
-
-def _plugin(plugin: ActivePlugin) -> shapes.Plugin:
-    tools = [
-        shapes.Tool(tool.name, tool.description, tool.parameters, tool.structured, tool.read_only)
-        for tool in plugin.tools
-    ]
-    return shapes.Plugin(plugin.id, tools, plugin.prelude)
-
-
 def _content(data: bytes) -> str | shapes.Binary:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        # On one line, as in an image's data URL, so that the two share their text.
+        # On one line, as in an image's data URL, so that it is found there.
         return shapes.Binary(base64.b64encode(data).decode())
 
 

@@ -60,6 +60,7 @@ def describe_names(names: Sequence[str]) -> str:
 
 
 def _named_files(given: Path, skipped: Callable[[str], None]) -> Iterator[tuple[str, Path]]:
+    from promptforge.recordings.recording import SUFFIX
     from promptforge.system.walk import walk_files
 
     path = Path(os.path.abspath(given))
@@ -71,7 +72,7 @@ def _named_files(given: Path, skipped: Callable[[str], None]) -> Iterator[tuple[
     files = walk_files(path, lambda left_out: skipped(name_of(left_out))) if path.is_dir() else [path]
     for file in files:
         fault = store_path_fault(name_of(file))
-        if not fault:
+        if not fault and (file == path or not file.name.endswith(SUFFIX)):  # or a recording might hold the last one
             yield name_of(file), file
         elif file == path:
             raise usage_error(f"{given} cannot be in the store: {fault}")

@@ -26,7 +26,8 @@ from promptforge.contract.source import read_source
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
 from promptforge.plugins.builtin import built_in_tools
-from promptforge.recordings.recording import Exchange, Failure, Recording, read_recording
+from promptforge.recordings.reading import read_recording
+from promptforge.recordings.recording import Exchange, Failure, Recording
 from promptforge.runtime.files import written_files
 from promptforge.runtime.outputs import check_destinations
 from promptforge.runtime.prepare import new_setup

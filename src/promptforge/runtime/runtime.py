@@ -102,7 +102,7 @@ class Runtime:
 
         One that still replays is left alone, unless `changes` names models. Raises `PromptError` if it cannot be read.
         """
-        from promptforge.recordings.recording import read_recording
+        from promptforge.recordings.reading import read_recording
         from promptforge.runtime.recording import spec_to_record_again
 
         if not changes.get("models") and not (replayed := await self.replay(recording)).error:

@@ -13,11 +13,13 @@ class Transcript:
         self.setup: Setup | None = None
         self.effects: list[Effect] = []
         self.answers: dict[Effect, Answer] = {}  # in the order of delivery
+        self.used_files: set[str] = set()  # in the store
         self.failure: PromptError | None = None  # the core's own, which the same answers would cause again
 
     def watch(self, core: Core, setup: Setup) -> Core:
         """Starts afresh, and returns a core that reports here."""
         self.setup, self.effects, self.answers, self.failure = setup, [], {}, None
+        self.used_files = core.used_files()
         return _Watched(core, self)
 
 
@@ -26,6 +28,7 @@ class _Watched:
         self._core, self._transcript = core, transcript
         self._withdrawn: set[Effect] = set()
         self.halt, self.overdue, self.files, self.close = core.halt, core.overdue, core.files, core.close
+        self.used_files = core.used_files
 
     def start(self) -> Step:
         return self._note(self._core.start)
