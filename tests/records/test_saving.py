@@ -130,9 +130,9 @@ def test_pruning_spares_the_only_copy_of_an_output(server, write, private_home, 
     assert not list(private_home.glob("runs/*")) and cli_json("runs") == []
 
 
-def test_a_file_that_the_run_deleted_stays_and_is_named(write):
+def test_a_file_that_the_run_deleted_stays_and_is_named(server, write):
     write("old.txt", "x")
     path = write("p.md", asking("store.write('new.txt', store.read('old.txt')) store.delete('old.txt')"))
-    result = cli("run", path, "--files", "old.txt", "--save", ".", "-m", "echo")
+    result = cli("run", path, "--files", "old.txt", "--save", ".")
     assert Path("new.txt").read_text() == Path("old.txt").read_text() == "x"
     assert "still has what the run deleted: old.txt" in result.stderr

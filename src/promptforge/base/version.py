@@ -1,3 +1,3 @@
 """The package's version. Asking the installer for it would cost more than the rest of start-up."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -230,12 +230,10 @@ def _section_time(section: Json) -> str:
 
 def _call_time(call: Json) -> Iterator[str]:
     attempts, seconds = call.get("attempts", ()), duration(call["seconds"])
-    if call["ended"] is None:
-        yield "no answer: it was in flight" if attempts or call["kind"] != "chat" else "no answer: it was queued"
-    elif "cancelled" in call:
-        yield f"cancelled after {seconds}"
+    if call["status"] in ("failed", "cancelled"):
+        yield f"{call['status']} after {seconds}"
     else:
-        yield f"failed after {seconds}" if "error" in call else seconds
+        yield seconds if call["status"] == "done" else f"no answer: {call['status']}"
     if attempts and call["ended"] is not None and (queued := call["ended"] - call["started"] - call["seconds"]) >= 0.01:
         yield f"queued for {duration(queued)}"
     if len(attempts) > 1:

@@ -37,7 +37,7 @@ class Totals:
         if self.cache_saving:
             sums["cache_saving"] = self.cache_saving
         if self.models:
-            sums["models"] = {name: own.to_json() for name, own in self.models.items()}
+            sums["models"] = {name: totals.to_json() for name, totals in self.models.items()}
         return sums
 
 

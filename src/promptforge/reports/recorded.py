@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from promptforge.base.json import from_json
+from promptforge.contract.effects import TRAITS
 from promptforge.journal.history import History
 from promptforge.journal.journal import RunSummary
 from promptforge.journal.outline import RecordedCall, Visit
@@ -34,6 +35,17 @@ class RecordedRun:
             return self.history.seconds
         stopped = sum(resumption.stopped_seconds for resumption in self.history.resumptions)
         return max(self.history.seconds, time.time() - self.summary.started - stopped)
+
+    def status_of(self, call: RecordedCall) -> str:
+        """How a call ended or stands, in the words that the terminal, JSON and the pages all use."""
+        if call.is_answered:
+            return "failed" if call.failed else "done"
+        if call.ended is not None:
+            is_awaited = self.summary.status == "waiting" and self.summary.ending.get("awaited") == call.id
+            return "waiting" if is_awaited else "cancelled"
+        stage = "queued" if TRAITS[call.kind].is_paid and not call.attempts else "in flight"
+        is_live = call.lost_at is None and self.summary.status == "running"
+        return stage if is_live else f"{stage} when killed"
 
     def failure_path(self) -> list[RecordedStep]:
         """The step at which the run failed, after the sections around it. Empty if no step is to blame."""
@@ -86,7 +98,7 @@ def _failed_sections(steps: list[RecordedStep], line: int | None) -> list[Record
 
 def model_as_sent(call: RecordedCall, head: dict[str, Any]) -> dict[str, Any]:
     """The model of a call's last attempt. The record has the id and the settings of a role's first model only."""
-    if call.kind != "chat" or not call.model:
+    if not call.model:
         return {}
     answered_by = call.answer["model"] if call.is_answered and not call.failed else None
     name = call.attempts[-1].model if call.attempts else answered_by or call.model.name
@@ -104,10 +116,6 @@ def member_text(visit: Visit) -> str | None:
     if item.endswith('"'):
         return str(from_json(item))
     return str(from_json("".join(_JSON_CHARACTER.findall(item.removesuffix("…"))) + '…"'))
-
-
-def was_cancelled(call: RecordedCall) -> bool:
-    return call.ended is not None and not call.is_answered
 
 
 def was_reused(call: RecordedCall) -> bool:

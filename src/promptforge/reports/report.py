@@ -6,9 +6,10 @@ from typing import Any
 
 from promptforge.base.json import encodable
 from promptforge.base.paths import path_from_text
+from promptforge.contract.effects import TRAITS
 from promptforge.journal.journal import RunSummary
 from promptforge.journal.outline import Attempt, RecordedCall, Visit
-from promptforge.reports.recorded import RecordedRun, member_text, model_as_sent, was_cancelled, was_reused
+from promptforge.reports.recorded import RecordedRun, member_text, model_as_sent, was_reused
 from promptforge.runtime.outcome import usage_of
 
 Json = dict[str, Any]
@@ -62,70 +63,70 @@ def _file_json(data: bytes | bytearray) -> str | dict[str, str]:
 
 
 def _attempt_json(attempt: Attempt) -> Json:
-    own = {name: getattr(attempt, name) for name in ("model", "started", "first_token", "ended")}
-    return own | {"error": attempt.error.to_json()} if attempt.error else own
+    fields = {name: getattr(attempt, name) for name in ("model", "started", "first_token", "ended")}
+    return fields | {"error": attempt.error.to_json()} if attempt.error else fields
 
 
 class _Steps:
     def __init__(self, recorded: RecordedRun) -> None:
-        self._history, self._now = recorded.history, recorded.now()
+        self._recorded, self._history, self._now = recorded, recorded.history, recorded.now()
         self._rounds: dict[str, tuple[int | None, int]] = {}  # each chain's latest: its last message, and their count
 
     def to_json(self, steps: list[Visit | RecordedCall]) -> list[Json]:
         return [self._visit(step) if isinstance(step, Visit) else self._call(step) for step in steps]
 
     def _visit(self, visit: Visit) -> Json:
-        own = {name: getattr(visit, name) for name in ("name", "id", "chain", "started", "ended", "status", "var")}
+        fields = {name: getattr(visit, name) for name in ("name", "id", "chain", "started", "ended", "status", "var")}
         if visit.file:
-            own["file"] = visit.file
+            fields["file"] = visit.file
         for name in ("member", "action", "output"):
             if (value := getattr(visit, name)) is not None:
-                own[name] = value
+                fields[name] = value
         if visit.item is not None:
-            own["item"] = member_text(visit)
+            fields["item"] = member_text(visit)
         if visit.caught:
-            own["caught"] = list(visit.caught)
+            fields["caught"] = list(visit.caught)
         if visit.error is not None:
-            own["error"] = _located(visit.error, visit.line, visit.error_file)
+            fields["error"] = _located(visit.error, visit.line, visit.error_file)
         if not visit.var_is_whole:
-            own["var_changes_only"] = True
-        return {"kind": "section", **own, "steps": self.to_json(visit.steps)}
+            fields["var_changes_only"] = True
+        return {"kind": "section", **fields, "steps": self.to_json(visit.steps)}
 
     def _call(self, call: RecordedCall) -> Json:
-        own = {name: getattr(call, name) for name in ("kind", "id", "chain", "section", "line", "started", "ended")}
-        own["seconds"] = call.seconds(self._now)
-        own |= self._request(call)
-        if model := model_as_sent(call, own["request"]):
-            own["model"] = model
+        fields = {name: getattr(call, name) for name in ("kind", "id", "chain", "section", "line", "started", "ended")}
+        fields["seconds"], fields["status"] = call.seconds(self._now), self._recorded.status_of(call)
+        fields |= self._request(call)
+        if model := model_as_sent(call, fields["request"]):
+            fields["model"] = model
         if call.stderr:
-            own["stderr"] = call.stderr
+            fields["stderr"] = call.stderr
         if call.file:
-            own["file"] = call.file
+            fields["file"] = call.file
         if call.attempts:
-            own["attempts"] = [_attempt_json(attempt) for attempt in call.attempts]
+            fields["attempts"] = [_attempt_json(attempt) for attempt in call.attempts]
         if call.failed:
-            own["error"] = call.answer.to_json()
+            fields["error"] = call.answer.to_json()
         elif call.is_answered:
-            own["answer"] = call.answer
+            fields["answer"] = call.answer
         marks = {
             "reused": was_reused(call),
             "retried": call.is_retried,
-            "cancelled": was_cancelled(call),
+            "cancelled": fields["status"] in ("cancelled", "waiting"),
             "repeated": call.is_repeat and not call.is_copy,
         }
-        return own | {name: True for name, holds in marks.items() if holds}
+        return fields | {name: True for name, holds in marks.items() if holds}
 
     def _request(self, call: RecordedCall) -> Json:
         """A round that `continues` its chain's previous one has only the messages since."""
         head = self._history.head(call)
-        if call.kind != "chat":
+        if not TRAITS[call.kind].has_messages:
             return {"request": head}
         previous, count = self._rounds.get(call.chain, (None, 0))
         if previous == call.last_message:  # the same request again
             previous = None
         continues, messages = self._history.messages_since(call, previous)
-        own: Json = {"request": head | {"messages": messages}}
+        fields: Json = {"request": head | {"messages": messages}}
         if continues:
-            own["continues"] = count
-        self._rounds[call.chain] = call.last_message, own.get("continues", 0) + len(messages)
-        return own
+            fields["continues"] = count
+        self._rounds[call.chain] = call.last_message, fields.get("continues", 0) + len(messages)
+        return fields

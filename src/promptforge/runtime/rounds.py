@@ -45,13 +45,15 @@ class Rounds:
 
     async def complete(self, effect: Effect, send: Send) -> ChatReply:
         role = effect.request["role"]
-        own = self._routes.by_role[role]
+        first_choices = self._routes.by_role[role]
         if not (fallbacks := self._routes.fallbacks.get(role)):
-            return await self._paid_round(effect, own, send)
+            return await self._paid_round(effect, first_choices, send)
         failures: dict[ModelSpec, EffectError] = {}
         now = monotonic()
         sent_to = self._sent_to(effect)
-        for model in sorted([*own, *fallbacks], key=lambda m: (m.name != sent_to, self._resting.get(m, 0) > now)):
+        for model in sorted(
+            [*first_choices, *fallbacks], key=lambda m: (m.name != sent_to, self._resting.get(m, 0) > now)
+        ):
             try:
                 reply = await self._paid_round(effect, [model], send)
             except EffectError as error:
@@ -62,9 +64,9 @@ class Rounds:
                 self._resting.pop(model, None)
                 if model in fallbacks:
                     reply["is_fallback"] = True
-                    self._announce(model, own[0], failures.get(own[0]))
+                    self._announce(model, first_choices[0], failures.get(first_choices[0]))
                 return reply
-        raise _all_failed(failures.pop(own[0]), failures)
+        raise _all_failed(failures.pop(first_choices[0]), failures)
 
     def _sent_to(self, effect: Effect) -> str | None:
         return self.deferred.model_sent_to(effect) if self.deferred else None
@@ -130,5 +132,8 @@ async def require_prices(routes: Routes, prices: PriceList) -> None:
 
 
 def _all_failed(first: EffectError, others: dict[ModelSpec, EffectError]) -> EffectError:
-    lines = [first.detail, *(f"its fallback {model.name} failed too: {own.message}" for model, own in others.items())]
+    lines = [
+        first.detail,
+        *(f"its fallback {model.name} failed too: {error.message}" for model, error in others.items()),
+    ]
     return EffectError(first.message, "\n".join(line for line in lines if line), first.hint, first.reason)

@@ -44,7 +44,7 @@ def routes_for(spec: RunSpec, config: Config) -> Routes:
     if not spec.vibe_config:
         bound = bind_roles(config, program.roles, spec.models, spec.folder)
         fallbacks = {
-            role: fallbacks_of(own, program.roles[role], config) for role, own in bound.items() if own.fallback
+            role: fallbacks_of(model, program.roles[role], config) for role, model in bound.items() if model.fallback
         }
         return Routes({role: [model] for role, model in bound.items()}, fallbacks=fallbacks)
     from promptforge.config.vibe import load_vibe_config

@@ -6,7 +6,7 @@ from promptforge.base.json import to_json
 from promptforge.base.text import shortened
 from promptforge.base.words import cost_text, counted
 from promptforge.journal.outline import RecordedCall, Visit
-from promptforge.reports.recorded import RecordedRun, RecordedStep, member_text, was_cancelled, was_reused
+from promptforge.reports.recorded import RecordedRun, RecordedStep, member_text, was_reused
 from promptforge.view.blocks import Blocks
 
 Json = dict[str, Any]
@@ -18,7 +18,9 @@ def is_troubled(step: RecordedStep) -> bool:
     """Whether anything went wrong in it, even if the run went on."""
     if isinstance(step, Visit):
         return step.status == "failed" or bool(step.caught)
-    return step.failed or len(step.attempts) > 1 or was_cancelled(step) or step.lost_at is not None
+    return (
+        step.failed or len(step.attempts) > 1 or (not step.is_answered and (step.ended, step.lost_at) != (None, None))
+    )
 
 
 class Labels:
@@ -113,12 +115,8 @@ class Labels:
         marks = []
         if call.failed:
             marks.append("failed" if call.is_retried else _failure_mark(parent))
-        elif was_cancelled(call):
-            marks.append("cancelled")
-        elif call.ended is None:
-            state = "queued" if call.kind == "chat" and not call.attempts else "in flight"
-            is_live = call.lost_at is None and self._run.summary.status == "running"
-            marks.append(state if is_live else f"{state} when killed")
+        elif not call.is_answered:
+            marks.append(self._run.status_of(call))
         if len(call.attempts) > 1:
             marks.append(counted(len(call.attempts), "attempt"))
         if was_reused(call):
