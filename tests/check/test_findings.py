@@ -2,7 +2,8 @@ import random
 
 import pytest
 from lupa.lua55 import LuaRuntime
-from support.prompt_sources import conformance_prompts, main_block, with_header
+from support.prompt_sources import conformance_prompts, main_block
+from support.prompts import prompt_file
 
 from promptforge.contract.limits import Limits
 from promptforge.engine.analysis.findings import prompt_findings, source_findings
@@ -173,13 +174,13 @@ def test_a_seeded_mistake_is_the_only_finding(old, new, severity, on_line, messa
 
 
 def test_columns_count_characters():
-    source = with_header("# T\n  é {{ nope }}\n```lua\nlog('é' .. prose) print()\n```\n")
+    source = prompt_file("# T\n  é {{ nope }}\n```lua\nlog('é' .. prose) print()\n```\n")
     assert [(finding.line, finding.column) for finding in findings(source)] == [(8, 5), (10, 19)]
 
 
 def test_a_model_call_needs_a_role_in_its_own_section():
     body = "# T\n## A\n```lua\nmodels.use('w') models.infer('a')\n```\n## B\n```lua\nmodels.infer('b')\n```\n"
-    assert summary(with_header(body, "models: {w: {}}\n")) == [("error", 15)]
+    assert summary(prompt_file(body, "models: {w: {}}\n")) == [("error", 15)]
     assert summary(main_block("models.loop(messages.new():user('a'))")) == [("error", 12)]
 
 
@@ -195,7 +196,7 @@ def test_a_model_call_needs_a_role_in_its_own_section():
 )
 def test_a_worker_that_the_walk_reaches(ending, expected):
     body = f"# T\n## Main\n```lua\nfanout('## W', {{1}})\n{ending}\n```\n## W\n```lua\nreturn item\n```\n"
-    assert summary(with_header(body)) == expected
+    assert summary(prompt_file(body)) == expected
 
 
 @pytest.mark.parametrize(
@@ -245,7 +246,7 @@ def test_an_alias_may_not_take_the_name_of_a_plugin_s_table():
 
 
 def test_a_computed_target_may_be_any_section():
-    assert findings(with_header("# T\n## A\n```lua\nfanout(args, {1})\n```\n### B\n```lua\nreturn item.x\n```\n")) == []
+    assert findings(prompt_file("# T\n## A\n```lua\nfanout(args, {1})\n```\n### B\n```lua\nreturn item.x\n```\n")) == []
 
 
 def test_lua_s_own_libraries_are_known_whole():
@@ -256,7 +257,7 @@ def test_lua_s_own_libraries_are_known_whole():
 
 def test_one_pass_reports_every_broken_block_and_the_rest():
     body = "# T\n## A\n```lua\n=\n```\n## A\n```lua\nif\n```\n## C\n```lua\nprint(1)\n```\n"
-    assert summary(with_header(body)) == [("error", 10), ("error", 12), ("error", 14), ("error", 18)]
+    assert summary(prompt_file(body)) == [("error", 10), ("error", 12), ("error", 14), ("error", 18)]
 
 
 def test_frontmatter_faults_are_all_reported_without_false_ones_after_them():
@@ -266,7 +267,7 @@ def test_frontmatter_faults_are_all_reported_without_false_ones_after_them():
 
 @pytest.mark.parametrize("lua", ["=", "print(1)"])
 def test_findings_are_bounded(lua):
-    found = findings(with_header("# T\n" + "".join(f"## S{n}\n```lua\n{lua}\n```\n" for n in range(150))))
+    found = findings(prompt_file("# T\n" + "".join(f"## S{n}\n```lua\n{lua}\n```\n" for n in range(150))))
     assert len(found) == 101 and "stopped after 100" in found[-1].message
 
 

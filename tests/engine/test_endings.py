@@ -2,8 +2,8 @@
 
 import pytest
 from support import pipelines
-from support.cores import drive
-from support.pipelines import reply, source_of, step
+from support.cores import drive, reply
+from support.pipelines import source_of, step
 from support.prompts import prompt
 
 from promptforge.contract.errors import PromptError

@@ -2,7 +2,8 @@ import random
 from dataclasses import replace
 
 import pytest
-from support.pipelines import core_of, echo, reply, run, source_of, step, val
+from support.cores import echo, reply
+from support.pipelines import core_of, run, source_of, step, val
 
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError

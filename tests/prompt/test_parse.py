@@ -1,7 +1,8 @@
 import json
 
 import pytest
-from support.prompt_sources import conformance_prompts, main_block, with_header
+from support.prompt_sources import conformance_prompts, main_block
+from support.prompts import prompt_file
 
 from promptforge.contract.errors import PromptError
 from promptforge.contract.program import FileDeclaration, PluginDeclaration, Role, Slot
@@ -19,7 +20,7 @@ def fault(source):
 
 def main(content):
     """The section `Main`, whose content starts at line 11."""
-    return parse_prompt(with_header(f"# T\n\n## Main\n\n{content}")).title.children[0]
+    return parse_prompt(prompt_file(f"# T\n\n## Main\n\n{content}")).title.children[0]
 
 
 @pytest.mark.parametrize("case", conformance_prompts(), ids=lambda case: case["id"])
@@ -115,7 +116,7 @@ def test_prose_knows_where_it_starts():
 
 
 def test_the_shared_fence_does_not_split_prose_or_move_lines():
-    prompt = parse_prompt(with_header("# T\nA\n```lua shared\nx = 1\n```\nB\n```lua\ny = 2\n```"))
+    prompt = parse_prompt(prompt_file("# T\nA\n```lua shared\nx = 1\n```\nB\n```lua\ny = 2\n```"))
     assert (prompt.shared.source, prompt.shared.line) == ("x = 1", 10)
     assert [(block.prose.text.split(), block.line) for block in prompt.title.blocks] == [(["A", "B"], 14)]
 
@@ -153,7 +154,7 @@ def test_a_fence_in_a_comment_stays_prose(above):
     ],
 )
 def test_near_misses_are_located_warnings(content, line, fragment):
-    [miss] = parse_prompt(with_header(f"# T\n## Main\n{content}\n")).near_misses
+    [miss] = parse_prompt(prompt_file(f"# T\n## Main\n{content}\n")).near_misses
     assert (miss.severity, miss.line) == ("warning", line)
     assert fragment in miss.message and miss.hint
 
@@ -169,7 +170,7 @@ def test_near_misses_are_located_warnings(content, line, fragment):
     ],
 )
 def test_deliberate_forms_are_no_near_misses(content):
-    assert parse_prompt(with_header(f"# T\n## Main\n{content}\n")).near_misses == []
+    assert parse_prompt(prompt_file(f"# T\n## Main\n{content}\n")).near_misses == []
 
 
 def test_a_syntax_error_points_at_its_own_line():
@@ -180,7 +181,7 @@ def test_a_syntax_error_points_at_its_own_line():
 
 def test_faults_of_children_come_before_a_list_fault_and_a_duplicate():
     faults = []
-    parse_prompt(with_header("# T\n## A\n## A\n- x\n-\n#### Deep\n```lua\n=\n```\n"), report=faults.append)
+    parse_prompt(prompt_file("# T\n## A\n## A\n- x\n-\n#### Deep\n```lua\n=\n```\n"), report=faults.append)
     assert [(f.parse_kind, f.line) for f in faults] == [("Structure", 12), ("Lua", 14), ("List", 11), ("Structure", 9)]
 
 

@@ -2,7 +2,8 @@ import random
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.prompt_sources import conformance_prompts, with_header
+from support.prompt_sources import conformance_prompts
+from support.prompts import prompt_file
 
 from promptforge.contract.errors import PromptError
 from promptforge.prompt.parse import parse_prompt
@@ -29,8 +30,8 @@ def test_what_is_written_is_read_back_at_its_line(sections, line_end, mark):
         level = min(wanted, level + 1)
         written.append((f"{'#' * level} S{number}", blocks))
         body += written[-1][0] + "\n" + "".join(f"{prose}\n```lua\n{lua}\n```\n" for prose, lua in blocks)
-    lines = ["", *with_header(body).split("\n")]
-    read = descendants(parse_prompt(mark + with_header(body).replace("\n", line_end)).title)
+    lines = ["", *prompt_file(body).split("\n")]
+    read = descendants(parse_prompt(mark + prompt_file(body).replace("\n", line_end)).title)
     assert [(s.heading, [(b.prose.text if b.prose else "", b.source) for b in s.blocks]) for s in read] == written
     for section in read:
         assert lines[section.line] == section.heading
@@ -50,7 +51,7 @@ def mutated(source, rng):
 def test_damaged_files_give_a_prompt_or_a_located_error():
     rng = random.Random(1)
     sources = [case["source"] for case in conformance_prompts()]
-    sources += [with_header("# T\n" + "".join(rng.choices(PIECES, k=20))) for _ in range(500)]
+    sources += [prompt_file("# T\n" + "".join(rng.choices(PIECES, k=20))) for _ in range(500)]
     for source in (mutated(source, rng) for source in sources * 3):
         try:
             assert parse_prompt(source).title.name

@@ -1,5 +1,5 @@
 import pytest
-from stored.sites import Site
+from stored.jobs import copy_of
 
 from promptforge.contract.effects import Effect
 from promptforge.pipeline import replies
@@ -44,7 +44,8 @@ def refactoring(request, monkeypatch):
 @pytest.fixture
 def site(fixtures, tmp_path, monkeypatch, private_home):
     """A copy of the test's `fixtures`. The current folder is not the one where the runs were started."""
-    with Site.copy_of(fixtures, tmp_path.resolve()) as copy:
-        monkeypatch.setenv("PROMPTFORGE_HOME", str(copy.home))
+    with copy_of(fixtures, tmp_path.resolve()) as copy:
+        for name, value in copy.environment.items():
+            monkeypatch.setenv(name, value)
         monkeypatch.chdir(copy.root)
         yield copy

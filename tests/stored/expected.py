@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 FORMATS = sorted(Path(__file__).parent.glob("format?"))
-NOTHING = {"requests": [], "acts": []}
 
 _USERS_OWN = ("var", "store", "arguments")  # a field added to these would be a change of the user's data
 

@@ -1,7 +1,7 @@
 """The jobs that the fixtures `format*-jobs` hold, and a copy of them to go on with.
 
 A reply belongs to its server's address, and an eval to its file's real path. So the servers here keep made-up names,
-and are reached through `HTTP_PROXY`, which is the scripted server. A copy gives each eval the name of its new path.
+and are reached through `http_proxy`, which is the scripted server. A copy gives each eval the name of its new path.
 """
 
 import json
@@ -143,7 +143,7 @@ class JobSite(Site):
 
     def __init__(self, root, script=job_reply_to):
         super().__init__(root, script)
-        self.environment = {"HTTP_PROXY": self.server.base, "ANTHROPIC_API_KEY": "stand-in-for-a-key"}
+        self.environment |= {"http_proxy": self.server.base, "no_proxy": "", "ANTHROPIC_API_KEY": "stand-in-for-a-key"}
         (self.work / "notes").mkdir()
         for number in range(40):
             (self.work / "notes" / f"{number:02}.txt").write_text(f"note {number}\n" + "and more\n" * number)
@@ -167,3 +167,8 @@ class JobSite(Site):
 
     def performed(self):
         return super().performed() | {"submitted": sorted(self.server.submitted)}
+
+
+def copy_of(fixtures, root):
+    """A site of the kind that these fixtures need."""
+    return (JobSite if fixtures.name.endswith("-jobs") else Site).copy_of(fixtures, root)

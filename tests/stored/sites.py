@@ -58,7 +58,7 @@ class Site:
     def __init__(self, root, script=reply_to):
         self.root, self.home, self.work = root, root / "home", root / "work"
         self.server = self.server_type(script)
-        self.environment = {}  # what the program needs, to reach the server
+        self.environment = {"PROMPTFORGE_HOME": str(self.home)}
         for config in self.work.glob("*.toml"):
             config.write_text(config.read_text().replace("PORT", str(self.server.server_port)))
         with suppress(OSError):
@@ -89,6 +89,9 @@ class Site:
             for line in log.read_text(encoding="utf-8").splitlines()
         ]
         return {"requests": sorted(map(subject_of, self.server.requests)), "acts": sorted(acts)}
+
+    def is_untouched(self):
+        return not any(self.performed().values())
 
     def saved(self, name):
         """The files that the run of this name has written to its destinations, a character for each byte."""

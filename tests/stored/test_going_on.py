@@ -1,7 +1,7 @@
 """Stored runs, recordings and batches go on, and nothing that they hold is paid for or performed twice."""
 
 import pytest
-from stored.expected import FORMATS, NOTHING, assert_kept, each_format, each_run, expected_of, is_done
+from stored.expected import FORMATS, assert_kept, each_format, each_run, expected_of, is_done
 from stored.sites import LATIN1_FOLDER, lines_of
 from support.prompts import cli
 from support.recorded import calls_in, cli_json
@@ -39,7 +39,7 @@ def recording_of(run):
 @each_run(is_done)
 def test_resuming_a_done_run_gives_its_result(site, run):
     assert_resumes(site, run)
-    assert site.performed() == NOTHING
+    assert site.is_untouched()
 
 
 @each_run(lambda run: not is_done(run))
@@ -91,7 +91,7 @@ def test_a_recording_replays(site, run):
     tested = cli("test", recording)
     assert tested.exit_code == 0, tested.stderr
     assert cli_json("run", site.work / run["words"][0], "--replay", recording)["result"] == run["shown"]["result"]
-    assert site.performed() == NOTHING
+    assert site.is_untouched()
 
 
 @each_format

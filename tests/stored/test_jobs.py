@@ -12,14 +12,13 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from stored.expected import assert_kept, assert_run_kept, expected_of
-from stored.jobs import JOBS, JobSite
+from stored.jobs import JOBS
 from stored.sites import results_in
 from support.prompts import PROGRAM, cli
 from support.recorded import cli_json
 
 import promptforge
 
-NOTHING = {"requests": [], "acts": [], "submitted": []}
 RUNS, BATCHES, EVALS = (
     [name for name, job in JOBS.items() if job.command[0] == command] for command in ("run", "batch", "eval")
 )
@@ -35,14 +34,9 @@ def refactoring():
 
 
 @pytest.fixture
-def site(fixtures, tmp_path, monkeypatch):
-    with JobSite.copy_of(fixtures, tmp_path.resolve()) as copy:
-        for name in ("http_proxy", "no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        for name, value in (copy.environment | {"PROMPTFORGE_HOME": str(copy.home)}).items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.chdir(copy.work)
-        yield copy
+def site(site, monkeypatch):
+    monkeypatch.chdir(site.work)
+    return site
 
 
 @pytest.fixture
@@ -81,7 +75,7 @@ def test_every_run_is_listed_and_shows(site, fixtures):
     for old, new, shown in zip(expected["listed"], listed, expected["shown"], strict=True):
         assert_run_kept(without_key(old), new)
         assert_run_kept(without_key(shown), site.parse(cli("runs", "show", old["id"], "--json").stdout))
-    assert site.performed() == NOTHING
+    assert site.is_untouched()
 
 
 def test_the_viewer_lists_each_batch_and_eval_with_its_runs(site, fixtures):
@@ -123,7 +117,7 @@ def test_a_recording_replays(site, name, expected):
     tested = cli("test", recording)
     assert tested.exit_code == 0, tested.stderr
     assert cli_json("run", file, "--replay", recording)["result"] == expected["result"]
-    assert site.performed() == NOTHING
+    assert site.is_untouched()
 
 
 @pytest.mark.parametrize("name", BATCHES)
@@ -156,7 +150,7 @@ def test_a_bound_counts_what_a_batch_spent_earlier(site, name, expected):
     """It has spent 90 cents, and only its hidden file knows of the last 30."""
     stopped = cli(*JOBS[name].command, "--max-cost", 0.85)
     assert stopped.exit_code == 1, stopped.stderr
-    assert site.performed() == NOTHING
+    assert site.is_untouched()
     assert cli(*JOBS[name].command, "--max-cost", 50).exit_code == 0
     assert site.performed() == expected["performed"]
 
@@ -176,4 +170,4 @@ def test_the_same_eval_pays_only_for_what_is_missing(site, name, expected):
 @pytest.mark.parametrize("name", ["judged"])
 def test_python_gets_an_evals_figures_for_nothing(site, name, expected):
     assert promptforge.evaluate("judged.eval.yaml", repeat=2, config="config.toml").ok
-    assert site.performed() == NOTHING
+    assert site.is_untouched()

@@ -1,6 +1,6 @@
 """Stored runs list, show and go away as they did for the program that wrote them."""
 
-from stored.expected import NOTHING, assert_run_kept, each_format, each_run, expected_of
+from stored.expected import assert_run_kept, each_format, each_run, expected_of
 from support.prompts import cli
 from support.recorded import cli_json
 
@@ -32,7 +32,7 @@ def test_a_run_shows_whole_in_each_form(site, run):
     for part in [run["id"], *sections, *(shown["result"] or "").splitlines()]:
         assert part in text.stdout
         assert part in page
-    assert site.performed() == NOTHING
+    assert site.is_untouched()
 
 
 @each_format

@@ -25,6 +25,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from stored.jobs import copy_of
 from stored.scenarios import BATCHES, RUNS, Trouble
 from stored.sites import LATIN1_FOLDER, ORIGIN, Site, lines_of, reply_to, subject_of
 
@@ -60,8 +61,7 @@ class Writer:
         marks = [f"fail-{place}" for place in trouble.fail] + ([f"stall-{trouble.stall}"] if trouble.stall else [])
         for mark in marks:
             (site.work / mark).touch()
-        environment = {"PATH": os.defpath, "PROMPTFORGE_HOME": str(site.home), "PYTHONDONTWRITEBYTECODE": "1"}
-        environment |= site.environment
+        environment = {"PATH": os.defpath, "PYTHONDONTWRITEBYTECODE": "1"} | site.environment
         with tempfile.TemporaryFile() as stdin:
             stdin.write(typed.encode())
             stdin.seek(0)
@@ -139,8 +139,8 @@ def batch_words(name):
 
 
 @contextmanager
-def fresh_copy(fixtures, site_type=Site):
-    with tempfile.TemporaryDirectory() as folder, site_type.copy_of(fixtures, Path(folder).resolve()) as site:
+def fresh_copy(fixtures):
+    with tempfile.TemporaryDirectory() as folder, copy_of(fixtures, Path(folder).resolve()) as site:
         yield site
 
 

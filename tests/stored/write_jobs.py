@@ -2,7 +2,7 @@
 
     python tests/stored/write_jobs.py .venv/bin/promptforge tests/stored/format2-jobs
 
-The folder also gets `provider.json`, which holds the batches that are with the provider.
+The folder's name must end in `-jobs`. It also gets `provider.json`, which holds the batches that are with the provider.
 """
 
 import json
@@ -39,7 +39,7 @@ class JobWriter(Writer):
         return latest
 
     def observe_job(self, fixtures, job, run_id):
-        with fresh_copy(fixtures, JobSite) as site:
+        with fresh_copy(fixtures) as site:
             if job.command[0] == "run":
                 outcome = site.parse(self.call(site, "resume", run_id, "--json", typed=job.typed_on_resume))
                 seen = {"id": run_id, "result": outcome["result"], "usage": outcome["usage"]}
@@ -52,7 +52,7 @@ class JobWriter(Writer):
             return seen | {"performed": site.performed()}
 
     def observe_runs(self, fixtures):
-        with fresh_copy(fixtures, JobSite) as site:
+        with fresh_copy(fixtures) as site:
             listed = site.parse(self.call(site, "runs", "--json", "-n", "1000"))
             shown = [site.parse(self.call(site, "runs", "show", run["id"], "--json")) for run in listed]
         return {"listed": listed, "shown": shown}

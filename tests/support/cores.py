@@ -8,10 +8,12 @@ from promptforge.contract.setup import ActivePlugin, BoundModel, Setup
 from promptforge.formats import parse_program
 
 
+def reply(text, finish_reason="stop"):
+    return {"model": "m", "text": text, "finish_reason": finish_reason}
+
+
 def echo(effect):
-    if effect.kind != "chat":
-        return None
-    return {"model": "m", "text": f"echo: {effect.request['messages'][-1]['content']}", "finish_reason": "stop"}
+    return reply(f"echo: {effect.request['messages'][-1]['content']}") if effect.kind == "chat" else None
 
 
 @dataclass

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import psutil
+from support.cores import echo
 
 from promptforge.config.settings import Config
 from promptforge.contract.effects import EffectError
@@ -34,14 +35,6 @@ def core_of(source, events=None, **setup):
     return PipelineCore(
         pipeline, Setup("t.yaml", source, "00", 0, "run", **setup), ([] if events is None else events).append
     )
-
-
-def reply(text, finish_reason="stop"):
-    return {"model": "m", "text": text, "finish_reason": finish_reason}
-
-
-def echo(effect):
-    return reply(f"echo: {effect.request['messages'][-1]['content']}")
 
 
 def run(source, answer=echo, config=None, run_folder=Path, **setup):

@@ -3,19 +3,13 @@
 from pathlib import Path
 
 import yaml
+from support.prompts import prompt, prompt_file
 
 CASES = Path(__file__).parent.parent / "conformance" / "cases"
 
 
-def with_header(body, front=""):
-    """With no `front`, the body starts at line 7."""
-    return f"---\nname: t\ndescription: d\npromptforge: 0\n{front}---\n\n{body}"
-
-
 def main_block(lua, front=""):
-    """With no `front`, the Lua starts at line 12."""
-    code = lua.removesuffix("\n")
-    return with_header(f"# T\n\n## Main\n\n```lua\n{code}\n```\n", front)
+    return prompt(lua, front=front)
 
 
 def conformance_prompts():
@@ -27,5 +21,5 @@ def conformance_prompts():
 def _source(case):
     if "prompt" in case:
         return case["prompt"]
-    front = case["front"].removesuffix("\n") + "\n" if "front" in case else ""
-    return with_header(case["body"], front) if "body" in case else main_block(case["lua"], front)
+    front = case.get("front", "")
+    return prompt_file(case["body"], front) if "body" in case else main_block(case["lua"], front)

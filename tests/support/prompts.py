@@ -16,6 +16,7 @@ def section(heading, lua, prose=""):
 
 
 def prompt_file(body, front=""):
+    """With no `front`, the body starts on line 7."""
     front = front.rstrip("\n") + "\n" if front else ""
     return f"---\nname: t\ndescription: d\npromptforge: 0\n{front}---\n\n{body}"
 
