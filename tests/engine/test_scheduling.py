@@ -7,7 +7,7 @@ from support.random_programs import random_program
 
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import BoundModel, Setup
-from promptforge.engine import admission
+from promptforge.engine import scheduler
 from promptforge.formats import parse_program
 
 ROLE = "models: {w: {}}"
@@ -166,6 +166,6 @@ def test_a_wide_nested_fanout_still_fills_every_slot():
 
 @pytest.mark.parametrize("seed", range(60))
 def test_going_deep_changes_no_result(seed, monkeypatch):
-    monkeypatch.setattr(admission, "_MANY_WAITING", 0)
+    monkeypatch.setattr(scheduler, "_MANY_WAITING", 0)
     program = random_program(seed, has_children=True)
     assert drive(program.source, children=program.children, order=random.Random(seed)).result == program.result

@@ -7,8 +7,8 @@ from support.prompts import prompt_file
 from promptforge.contract.errors import PromptError
 from promptforge.contract.program import FileDeclaration, PluginDeclaration, Role, Slot
 from promptforge.prompt.arguments import argument_string
+from promptforge.prompt.names import plugin_id_fault, tool_path_fault
 from promptforge.prompt.parse import parse_prompt
-from promptforge.prompt.plugin_ids import plugin_id_fault, tool_path_fault
 from promptforge.prompt.tree import Argument, Prose
 
 

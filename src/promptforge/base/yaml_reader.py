@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import yaml
@@ -18,6 +19,9 @@ _CORE_SCHEMA = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
     r"|(?P<named>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
+
+_COMMENT = re.compile("#.*")
+_BLOCK_HEADER = re.compile(".*")
 
 
 class YamlError(Exception):
@@ -201,3 +205,18 @@ class _Reader:
                 raise YamlError("a key must be a scalar; quote text that starts with `{` or `[`", key.line, key.column)
             mapping.pairs.append((key, value))
         return mapping
+
+
+def comment_offsets(text: str) -> Iterator[int]:
+    """Where each comment starts. Those below a syntax error are left out."""
+    position = 0
+    try:
+        for token in yaml.scan(text, yaml.CBaseLoader):
+            assert token.start_mark and token.end_mark
+            start = token.start_mark.index
+            if getattr(token, "style", None) in ("|", ">") and (header := _BLOCK_HEADER.match(text, start)):
+                start = header.end()  # the line that opens a block of text may end in a comment
+            yield from (comment.start() for comment in _COMMENT.finditer(text, position, start))
+            position = max(position, token.end_mark.index)
+    except yaml.YAMLError:
+        return

@@ -1,6 +1,8 @@
 """Finds prompts and pipelines on disk, and checks them."""
 
+import io
 import os
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -8,17 +10,20 @@ from pathlib import Path
 
 from promptforge.base.json import encodable
 from promptforge.base.projects import PROJECT_FILE, find_project, is_inside
-from promptforge.checks.places import lines_of, with_ends
 from promptforge.checks.plugin_globals import without_plugin_globals
 from promptforge.config.reader import config_for_reading, named_project
 from promptforge.config.settings import Config
 from promptforge.contract.errors import Finding, PromptError
 from promptforge.contract.program import path_of_file
 from promptforge.contract.source import read_source
-from promptforge.formats import SUFFIXES, examine, looks_like_a_program, lua_fault
+from promptforge.formats import SUFFIXES, examine, is_pipeline_path, looks_like_a_program, lua_fault
 from promptforge.system.walk import every_file
 
 _SNIFFED_BYTES = 1 << 20
+
+# What a finding can point at: a placeholder, a string, or a name with its keys.
+_TOKEN = re.compile(r"""\{\{.*?\}\}|\{\w+\}|"[^"]*+"|'[^']*+'|\w++(?:[.:/-]\w++)*+""")
+_ABOUT_A_LINE = ("unsent-prose", "unasked-model", "accidental-heading", "unwritten-output")
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,3 +137,24 @@ def _is_program(path: Path) -> bool:
     except OSError:
         return True  # whoever reads it says why that fails
     return looks_like_a_program(path.name, start)
+
+
+def lines_of(path: Path, source: str) -> list[str]:
+    """The lines with their ends, and without the byte order mark. A lone CR ends a line in YAML and Lua files."""
+    is_code = is_pipeline_path(path.name) or path.suffix.lower() == ".lua"
+    return io.StringIO(source.removeprefix("\ufeff"), newline="" if is_code else "\n").readlines()
+
+
+def with_ends(findings: list[Finding], lines: list[str]) -> list[Finding]:
+    """A finding that has no end of its own reaches to the end of the token at its place, or else of its line."""
+    return [_with_end(finding, lines) for finding in findings]
+
+
+def _with_end(finding: Finding, lines: list[str]) -> Finding:
+    if finding.line is None or finding.end_line is not None:
+        return finding
+    text = lines[finding.line - 1].rstrip() if finding.line <= len(lines) else ""
+    start = (finding.column or 1) - 1
+    token = None if finding.code in _ABOUT_A_LINE else _TOKEN.match(text, start)
+    end = token.end() if token else max(len(text), start)
+    return replace(finding, column=start + 1, end_line=finding.line, end_column=end + 1)

@@ -8,8 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from promptforge.checks.files import check_files
-from promptforge.checks.places import lines_of
+from promptforge.checks.files import check_files, lines_of
 from promptforge.contract.errors import Finding, usage_error
 
 _MOST_ROUNDS = 1000  # each round removes an old form, so this only guards against a faulty rule

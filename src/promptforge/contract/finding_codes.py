@@ -1,4 +1,4 @@
-"""The names of the kinds of finding. Users write them in comments, so none may change. docs/check.md explains each."""
+"""The kinds of finding. Users write their names in comments, so none may change. docs/check.md explains each."""
 
 from typing import Literal, get_args
 
@@ -21,3 +21,14 @@ FindingCode = Literal[
 
 CODES: tuple[str, ...] = get_args(FindingCode)
 NEVER_SILENCED: tuple[str, ...] = get_args(_Firm)
+
+# For `cache-order`, which both formats report in the same words.
+LONG_TEXT = 4096  # characters: about the smallest prefix that providers cache
+ORDER_HINT = "put the fixed text first and the placeholder on a line below it, so that the calls share a prefix"
+
+
+def order_note(placeholder: str, fixed_characters: int) -> str:
+    return (
+        f"{placeholder} stands before {fixed_characters:,} characters of fixed text, "
+        "which every call pays for in full and none can read from the prompt cache"
+    )

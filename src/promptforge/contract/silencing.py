@@ -110,7 +110,7 @@ def yaml_comments(text: str, first_line: int, whole_file: range) -> Iterator[Com
     """`text` is valid YAML with LF line ends."""
     if MARK not in text:
         return iter(())
-    from promptforge.base.yaml_comments import comment_offsets
+    from promptforge.base.yaml_reader import comment_offsets
 
     directive = re.compile("#" + DIRECTIVE)
     offsets = (offset for offset in comment_offsets(text) if directive.match(text, offset))

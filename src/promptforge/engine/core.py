@@ -8,10 +8,9 @@ from promptforge.contract.errors import PromptError, did_you_mean
 from promptforge.contract.events import Emit, Warned
 from promptforge.contract.setup import Setup
 from promptforge.engine.arguments import derive_arguments
-from promptforge.engine.bound_prompt import BoundPrompt
 from promptforge.engine.library import Library
 from promptforge.engine.run import Run
-from promptforge.engine.shared import Shared
+from promptforge.engine.shared import BoundPrompt, Shared
 from promptforge.engine.state import Task
 from promptforge.engine.walk import walk
 from promptforge.prompt.parse import check_version

@@ -3,25 +3,30 @@
 It runs in the sandbox with Lua's pure functions alone, so it can cause no effect.
 """
 
+from __future__ import annotations
+
 import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from promptforge.base.json import to_json
 from promptforge.base.threads import in_thread
 from promptforge.base.value_json import large_integers_as_text, write_value
 from promptforge.contract.errors import PromptError, did_you_mean, require_utf8, usage_error
 from promptforge.contract.limits import Limits
-from promptforge.engine.analysis.comparisons import with_loose_comparisons
+from promptforge.engine.analysis.lua import parser
 from promptforge.engine.analysis.pieces import read_lua
 from promptforge.engine.analysis.vocabulary import MEMBERS
 from promptforge.engine.faults import Fault
 from promptforge.engine.vm import Vm, VmPool
 from promptforge.prompt.compiler import LuaSyntaxError, compile_chunk
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 Apart = Callable[[Callable[[], bool | float]], Awaitable[bool | float]]  # calls a function in another thread
 
@@ -30,6 +35,8 @@ _POSITION = re.compile(r"^:\d+: ")
 _KEY = re.compile(r"""(\w+)(?=["']|\s*[=:])""")  # a word that is quoted, or stands as a key does in Lua, JSON or YAML
 _GRACE_SECONDS = 1  # for Lua to notice by itself that its time is up. It cannot inside a pattern match
 _OTHER_SPELLINGS = {"!=": "~=", "&&": "and", "||": "or", "!": "not"}
+
+_COMPARISONS = ("==", "~=", "<", "<=", ">", ">=")
 
 
 class Expression:
@@ -53,7 +60,7 @@ class Expression:
             self._check_name(use.name, use.path[1] if use.path[1:] else None, names)
         if compares_loosely:
             try:
-                self._bytecode = compile_chunk(with_loose_comparisons(source).encode(), b"=")
+                self._bytecode = compile_chunk(_with_loose_comparisons(source).encode(), b"=")
             except (LuaSyntaxError, RecursionError):
                 raise usage_error(f"{label} is nested too deeply") from None
 
@@ -141,3 +148,25 @@ def _syntax_hint(text: str) -> str:
         if theirs in text:
             return f"Lua writes `{theirs}` as `{ours}`"
     return "write one expression, such as: data.severity == 'high'"
+
+
+def _with_loose_comparisons(source: str) -> str:
+    """Each `a == b` becomes `_compare((a), "==", (b))`, which expression.lua defines.
+
+    Text that spells a number then equals that number. Every cell of a CSV file is text, and Lua would make
+    `data.count == row.count` false without a word.
+    """
+    text = source.encode()
+
+    def rewritten(node: Node) -> bytes:
+        left, operator, right = map(node.child_by_field_name, ("left", "operator", "right"))
+        if node.type == "binary_expression" and left and right and operator and operator.type in _COMPARISONS:
+            return b'_compare((%b), "%b", (%b))' % (rewritten(left), operator.type.encode(), rewritten(right))
+        parts, position = [], node.start_byte
+        for child in node.children:
+            parts += [text[position : child.start_byte], rewritten(child)]
+            position = child.end_byte
+        return b"".join(parts) + text[position : node.end_byte]
+
+    root = parser().parse(text).root_node
+    return source if root.has_error else rewritten(root).decode()

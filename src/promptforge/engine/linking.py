@@ -8,8 +8,8 @@ from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.engine.analysis.references import Reference, module_references, prompt_references
 from promptforge.engine.library import SPAN, File, Library
+from promptforge.prompt.blocks import parse_module
 from promptforge.prompt.fields import Report, refuse
-from promptforge.prompt.modules import parse_module
 from promptforge.prompt.parse import check_version, parse_prompt
 from promptforge.prompt.tree import LuaBlock, Prompt
 

@@ -1,18 +1,27 @@
 """What the first prompt of a run shares with every prompt that it calls."""
 
+import re
 import time
+from dataclasses import replace
+from hashlib import blake2b
 
 from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Emit
-from promptforge.contract.setup import Setup
-from promptforge.engine.bound_prompt import BoundPrompt
-from promptforge.engine.images import Images
-from promptforge.engine.library import Library
+from promptforge.contract.limits import Limits
+from promptforge.contract.plugins import WITH_GLOBALS
+from promptforge.contract.program import qualified
+from promptforge.contract.setup import ActivePlugin, Setup
+from promptforge.engine.faults import prelude_fault
+from promptforge.engine.library import File, Library
 from promptforge.engine.scheduler import Scheduler
 from promptforge.engine.shown_var import Allowance
 from promptforge.engine.state import Task, Walk
 from promptforge.engine.vm import VmPool
-from promptforge.prompt.tree import Section
+from promptforge.prompt.compiler import LuaSyntaxError, compile_chunk
+from promptforge.prompt.placeholders import Placeholder
+from promptforge.prompt.tree import LuaBlock, Prompt, Section
+
+_HANDLE = re.compile(r"promptforge-image:[0-9a-f]{32}")
 
 
 class Shared:
@@ -37,3 +46,71 @@ class Shared:
         error = self.limits.exceeded("lua_seconds", "Lua running without a suspending call")
         error.file, error.line = self.library.place(*self.running_at)
         return error
+
+
+class BoundPrompt:
+    """A prompt with the models and Plugins that it has in one run. All the calls of that prompt share this."""
+
+    def __init__(self, library: Library, source: File, setup: Setup) -> None:
+        assert source.prompt
+        self.source, self.prompt, self.file = source, source.prompt, library.file_field(source)
+        if len(library.files) > 1:
+            setup = _declared_part(setup, self.prompt, self.file)
+        self.setup = setup
+        self.catalog = {f"{plugin.id}/{tool.name}": tool for plugin in setup.plugins for tool in plugin.tools}
+        self.slots = {alias: slot.path for alias, slot in self.prompt.front.tools.items() if slot.path in self.catalog}
+        self.alias_globals = " ".join([*map("model {}".format, setup.roles), *map("tool {}".format, self.slots)])
+        self.tool_paths: dict[str, str] = {}  # by the name that a `*` offers it under; filled by the first `*`
+        self.preludes: dict[str, bytes | None] = {}  # Plugin id -> bytecode
+        self.blocks_by_line: dict[int, LuaBlock] = {}  # those that have started
+        self.scanned_prose: dict[int, tuple[list[Placeholder], str]] = {}  # by the line of its block
+
+    def compile_preludes(self) -> None:
+        for plugin in self.setup.plugins:
+            if plugin.prelude is not None or plugin.id in WITH_GLOBALS:
+                self.preludes[plugin.id] = _compile_prelude(plugin)
+
+
+def _declared_part(setup: Setup, prompt: Prompt, file: str | None) -> Setup:
+    """A prompt sees only the roles and Plugins that it declares, so it behaves the same whoever calls it."""
+    active = {plugin.id: plugin for plugin in setup.plugins}
+    return replace(
+        setup,
+        roles={label: setup.roles[qualified(label, file)] for label in prompt.front.models},
+        plugins=[active[plugin.id] for plugin in prompt.front.plugins if plugin.id in active],
+    )
+
+
+def _compile_prelude(plugin: ActivePlugin) -> bytes | None:
+    if plugin.prelude is None:
+        return None
+    try:
+        return compile_chunk(plugin.prelude.encode(), f"@plugin:{plugin.id}".encode())
+    except LuaSyntaxError as error:
+        raise prelude_fault(plugin.id, str(error)).to_error() from None
+
+
+class Images:
+    """Keeps images out of Lua's heap. Lua holds a short handle in place of an image's `data:` URL."""
+
+    def __init__(self, seed: str) -> None:
+        self._seed = seed
+        self._urls: dict[str, str] = {}  # by handle
+
+    def handle_for(self, url: str) -> str:
+        """The seed keeps a page or a model from writing a handle of its own."""
+        handle = "promptforge-image:" + blake2b((self._seed + url).encode(), digest_size=16).hexdigest()
+        self._urls.setdefault(handle, url)
+        return handle
+
+    def put_into(self, json_text: str) -> str:
+        """JSON on its way to a model or a tool, with each handle replaced by its URL, which needs no escapes."""
+        if not self._urls:
+            return json_text
+        return _HANDLE.sub(lambda handle: self._urls.get(handle[0], handle[0]), json_text)
+
+    def put_into_output(self, text: str, limits: Limits) -> str:
+        """The same for a store file or the result. It is measured first, since a few handles can stand for much."""
+        if self._urls and sum(len(self._urls.get(handle, "")) for handle in _HANDLE.findall(text)) > limits.store_bytes:
+            raise limits.exceeded("store_bytes", "the text with its images")
+        return self.put_into(text)

@@ -53,7 +53,7 @@ class Task(Struct, eq=False):
     fiber: Parking[str] | None = None  # None until it is admitted, and after its end
     chain: Chain | None = None
     holds_slot: bool = False
-    children_priority: int = 0  # see admission.py
+    children_priority: int = 0  # see Admission
     on_end: Callable[[Task], None] | None = None  # set while its owner waits on it
 
     result: str | None = None

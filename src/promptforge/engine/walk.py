@@ -15,8 +15,7 @@ from promptforge.engine.run import Run
 from promptforge.engine.shown_var import shown_var
 from promptforge.engine.state import Chain, Entry, Parking
 from promptforge.engine.vm import Reply, Scalar, Vm, failure, success
-from promptforge.prompt.headings import next_sibling
-from promptforge.prompt.tree import LuaBlock, Section
+from promptforge.prompt.tree import LuaBlock, Section, next_sibling
 
 
 class Jump(NamedTuple):

@@ -92,7 +92,7 @@ def examine(source: str, path: str, limits: Limits) -> Examined:
 
 def lua_fault(source: str, name: str) -> Finding | None:
     """The syntax error in a Lua file, if it has one."""
-    from promptforge.prompt.modules import parse_module
+    from promptforge.prompt.blocks import parse_module
 
     try:
         parse_module(source, name)

@@ -10,8 +10,7 @@ from promptforge.contract.errors import Finding, PromptError, did_you_mean
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
 from promptforge.contract.source import read_source
-from promptforge.engine.analysis.caching import caching_notes
-from promptforge.engine.analysis.findings import version_findings
+from promptforge.engine.analysis.findings import caching_notes, version_findings
 from promptforge.engine.library import Library
 from promptforge.engine.linking import Read, link
 from promptforge.engine.program import PromptProgram

@@ -18,12 +18,11 @@ from promptforge.contract.setup import Setup
 from promptforge.pipeline.candidates import Chooser, Items
 from promptforge.pipeline.model import Action, Pipeline
 from promptforge.pipeline.needs import Need
-from promptforge.pipeline.order import find_cycle, vibe_order
+from promptforge.pipeline.order import Turn, find_cycle, turns_of, vibe_order
 from promptforge.pipeline.providers import Providers
 from promptforge.pipeline.replies import reply_text, with_images
 from promptforge.pipeline.shell import Command
 from promptforge.pipeline.template import read_template
-from promptforge.pipeline.turns import Turn, turns_of
 from promptforge.pipeline.values import as_lines, regex_search
 
 FALLBACK_TAG = "role_mismatch"

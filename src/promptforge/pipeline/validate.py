@@ -7,8 +7,7 @@ from itertools import islice
 from promptforge.base.text import trim
 from promptforge.base.yaml_reader import Scalar
 from promptforge.contract.errors import Finding, did_you_mean
-from promptforge.contract.finding_codes import FindingCode
-from promptforge.contract.prompt_cache import LONG_TEXT, ORDER_HINT, order_note
+from promptforge.contract.finding_codes import LONG_TEXT, ORDER_HINT, FindingCode, order_note
 from promptforge.contract.setup import EDITION
 from promptforge.pipeline.model import (
     MAX_FINDINGS,
@@ -22,11 +21,10 @@ from promptforge.pipeline.model import (
     Pipeline,
 )
 from promptforge.pipeline.operators import OPERATORS
+from promptforge.pipeline.order import turns_of
 from promptforge.pipeline.pipes import braced_words, read_pipe, segments, unresolved
-from promptforge.pipeline.shell import Command
-from promptforge.pipeline.shellscan import ARITHMETIC, HOLE
+from promptforge.pipeline.shell import ARITHMETIC, HOLE, Command
 from promptforge.pipeline.template import Template, read_template
-from promptforge.pipeline.turns import turns_of
 from promptforge.pipeline.values import OperatorError, regex_search
 
 _RESERVED = ("query_", "system_")

@@ -1,4 +1,4 @@
-"""Splits the content under one heading into Lua blocks, prose and list items."""
+"""Splits the content under one heading into Lua blocks, prose and list items, and reads a required Lua file."""
 
 import re
 from bisect import bisect_right
@@ -26,6 +26,9 @@ _LUA_HINTS = (
     (r"<eof> expected near '(?!end')", "`return` must be the last statement of its block"),
     (r"'end' expected", "every `if`, `for`, `while` and `function` needs an `end`; `elseif` is one word"),
 )
+
+# Each file is handed a `prompts` of its own, since a path is relative to the file that holds it.
+_OWN_PROMPTS = "local prompts = ...; "
 
 
 class _Fence(Struct):
@@ -179,3 +182,15 @@ def list_items(section: Section, report: Report) -> list[str] | None:
         message, hint = f"empty bullet item in list section `{section.name}`", "give the item text, or remove the line"
         report(PromptError("Parse", message, parse_kind="List", line=number, column=1, hint=hint))
     return list(items.values())
+
+
+def parse_module(source: str, name: str, first_line: int = 1) -> LuaBlock:
+    """The file as one block, whose lines count from `first_line`. A syntax error has the file's own line."""
+    source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if source.startswith("#!"):  # as Lua itself skips it
+        source = "--" + source[2:]
+    try:
+        compile_block(_OWN_PROMPTS + source, 1)
+    except LuaSyntaxError as error:
+        raise syntax_fault(str(error), name, source, 1) from None
+    return LuaBlock(name, source, first_line, compile_block(_OWN_PROMPTS + source, first_line))

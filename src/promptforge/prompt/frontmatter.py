@@ -12,8 +12,7 @@ from promptforge.contract.limits import Limits
 from promptforge.contract.program import FileDeclaration, PluginDeclaration, Role, Slot
 from promptforge.prompt import dialects, fields
 from promptforge.prompt.fields import Report, invalid, invalid_at, or_none, record
-from promptforge.prompt.names import NAME_GRAMMAR, RESERVED, is_name
-from promptforge.prompt.plugin_ids import plugin_id_fault, tool_path_fault
+from promptforge.prompt.names import NAME_GRAMMAR, RESERVED, is_name, plugin_id_fault, tool_path_fault
 from promptforge.prompt.tree import Argument, Frontmatter
 
 T = TypeVar("T")

@@ -9,9 +9,7 @@ from promptforge.base.text import trim
 from promptforge.contract.errors import Finding, did_you_mean
 from promptforge.engine.analysis.lua import Use, Value
 from promptforge.engine.analysis.usage import Block, KeyPath, PromptUsage
-from promptforge.prompt import headings
-from promptforge.prompt.headings import HeadingError
-from promptforge.prompt.tree import Section
+from promptforge.prompt.tree import HeadingError, Section, next_sibling, resolve, resolve_worker
 
 _JUMP, _CALL, _FANOUT, _LIST = ("jump",), ("call",), ("fanout",), ("list_from_section",)
 _SPAWN, _ALLOW = ("tasks", "spawn"), ("tools", "allow_tasks")
@@ -79,9 +77,9 @@ class Flow:
         return found[0] if len(found) == 1 else None
 
     def _visible(self, reference: str, origin: Section, function: KeyPath) -> Section:
-        resolve = headings.resolve_worker if function in _STARTS_WORKER else headings.resolve
+        rule = resolve_worker if function in _STARTS_WORKER else resolve
         try:
-            target = resolve(reference, origin)
+            target = rule(reference, origin)
         except HeadingError as error:
             elsewhere = self._by_heading.get(trim(reference))
             if elsewhere and origin not in elsewhere and "not found" in error.message:
@@ -187,4 +185,4 @@ def _after(section: Section) -> Section | None:
     """Where the walk goes when the section falls through."""
     if section.parent is None:
         return section.children[0] if section.children else None
-    return headings.next_sibling(section) or (_after(section.parent) if section.parent.level > 1 else None)
+    return next_sibling(section) or (_after(section.parent) if section.parent.level > 1 else None)

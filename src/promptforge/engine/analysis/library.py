@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from promptforge.contract.errors import Edit, Finding, PromptError, did_you_mean
-from promptforge.engine.analysis.comments import silencer_of
-from promptforge.engine.analysis.findings import bounded, prompt_findings
+from promptforge.engine.analysis.findings import bounded, prompt_findings, silencer_of
 from promptforge.engine.analysis.lua import Value
 from promptforge.engine.analysis.references import Reference
 from promptforge.engine.library import SPAN, File, Library

@@ -1,6 +1,7 @@
 """The `json`, `text`, `files` and `input` tables of the built-in Plugins."""
 
 import re
+from collections.abc import Iterator
 
 from promptforge.base.json import to_json
 from promptforge.base.text import WHITESPACE, quoted, trim
@@ -11,14 +12,21 @@ from promptforge.contract.errors import did_you_mean
 from promptforge.contract.plugins import MOST_PASSAGES, USUAL_PASSAGES
 from promptforge.engine.arguments import for_lua
 from promptforge.engine.calls.models import new_request, text_round
-from promptforge.engine.chunks import chunk_lengths
 from promptforge.engine.conversation import BYTES_PER_TOKEN
 from promptforge.engine.faults import Fault
-from promptforge.engine.schema import Schema
+from promptforge.engine.schema import TYPED_ROUNDS, Schema, no_fitting_reply, parsed, read_typed
 from promptforge.engine.state import Entry, Parking
-from promptforge.engine.typed_replies import TYPED_ROUNDS, no_fitting_reply, parsed, read_typed
 
 _WORD = re.compile(f"[^{WHITESPACE}]+")
+
+# Best first: the marks to look for, and how many of a mark's bytes stay with the earlier piece.
+_BOUNDARIES: tuple[tuple[tuple[bytes, ...], int | None], ...] = (
+    (tuple(b"\n" + b"#" * level + b" " for level in range(1, 7)), 1),
+    ((b"\n\n", b"\n\r\n"), None),
+    ((b". ", b"! ", b"? ", b".\n", b"!\n", b"?\n", "。".encode(), "！".encode(), "？".encode()), None),
+    ((b"\n",), None),
+    ((b" ",), None),
+)
 
 
 def has_operator(entry: Entry) -> bool:
@@ -102,6 +110,26 @@ def search_passed_files(entry: Entry, query: str, count: int | None) -> Parking[
     if isinstance(answer, EffectError):
         raise Fault.of_effect(effect, answer, "lua")
     return to_json(answer)
+
+
+def chunk_lengths(text: bytes, most: int) -> Iterator[int]:
+    """The pieces' lengths in bytes. `most` is at least 4, so that any character fits."""
+    start = 0
+    while start < len(text):
+        end = len(text) if len(text) - start <= most else _cut(text, start, start + most)
+        yield end - start
+        start = end
+
+
+def _cut(text: bytes, start: int, limit: int) -> int:
+    earliest = start + (limit - start) // 4  # a better boundary is not worth a scrap of a piece
+    for marks, kept in _BOUNDARIES:
+        cuts = [at + (kept or len(mark)) for mark in marks if (at := text.rfind(mark, earliest, limit)) >= 0]
+        if cuts:
+            return max(cuts)
+    while text[limit] & 0xC0 == 0x80:  # inside a character
+        limit -= 1
+    return limit
 
 
 CALLS = (

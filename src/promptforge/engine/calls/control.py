@@ -7,8 +7,7 @@ from promptforge.base.json import to_json
 from promptforge.engine.arguments import derive_arguments
 from promptforge.engine.faults import Fault
 from promptforge.engine.state import Chain, Entry, Parking
-from promptforge.prompt.headings import HeadingError, resolve
-from promptforge.prompt.tree import Section
+from promptforge.prompt.tree import HeadingError, Section, resolve
 
 MAX_DEPTH = 8
 

@@ -8,8 +8,8 @@ from promptforge.contract.chat import ToolOffer
 from promptforge.engine.calls.section import result_text
 from promptforge.engine.calls.tasks import canonical_id, is_timeout, start_task, status_of
 from promptforge.engine.faults import Fault
+from promptforge.engine.scheduler import Wait, timer_for
 from promptforge.engine.state import Entry, Parking, Task
-from promptforge.engine.wait import Wait, timer_for
 
 BUILT_INS = ("task", "task_cancel", "task_status", "await_tasks")
 

@@ -12,14 +12,12 @@ from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.endings import Ending, ending_of
 from promptforge.contract.errors import did_you_mean
 from promptforge.engine.arguments import for_lua
-from promptforge.engine.calls.batches import batch_of
+from promptforge.engine.calls.batches import Slip, batch_of, check_is_no_call
 from promptforge.engine.calls.tools import check_alias, offers
 from promptforge.engine.conversation import Anchor, Conversation
 from promptforge.engine.faults import Fault
-from promptforge.engine.schema import Schema
-from promptforge.engine.slips import Slip, check_is_no_call
+from promptforge.engine.schema import TYPED_ROUNDS, Schema, no_fitting_reply, parsed, read_typed
 from promptforge.engine.state import Chain, Entry, Parking, Selection
-from promptforge.engine.typed_replies import TYPED_ROUNDS, no_fitting_reply, parsed, read_typed
 
 _OVERFLOW_REASONS = {
     "precheck": "the request precheck overflowed the model's context window",

@@ -10,9 +10,9 @@ from promptforge.engine.calls.control import check_depth, resolved
 from promptforge.engine.calls.prose import item_text
 from promptforge.engine.calls.section import result_text
 from promptforge.engine.faults import Fault
+from promptforge.engine.scheduler import Wait, timer_for
 from promptforge.engine.state import Entry, Parking, Task
-from promptforge.engine.wait import Wait, timer_for
-from promptforge.prompt.headings import resolve_worker
+from promptforge.prompt.tree import resolve_worker
 
 _TASK_ID = re.compile(r"0*[0-9]{1,10}(?:\.0*[0-9]{1,10})*+")
 _RESULT_OBJECT_BYTES = 200  # what each arm's result costs the Lua heap, which is not the author's to pay

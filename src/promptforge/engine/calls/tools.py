@@ -1,6 +1,9 @@
 """Which tools a section offers the model, and calling one."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from itertools import count
 from typing import Any
 
 from promptforge.base.json import from_json, to_json
@@ -14,12 +17,14 @@ from promptforge.engine.arguments import for_lua, parse_json
 from promptforge.engine.calls.model_tasks import BUILT_INS, built_in_offers
 from promptforge.engine.faults import Fault
 from promptforge.engine.state import Entry, Parking
-from promptforge.engine.tool_names import names_of_tools
 from promptforge.prompt.names import NAME_GRAMMAR, is_name
 
 _PARAMETER_TYPES = ("string", "integer", "number", "boolean")
 _FAILED = "tool call failure: "
 _NO_OPERATOR = "User input is unavailable in this host; continue without it."
+
+_OUTSIDE_THE_GRAMMAR = re.compile(r"[^A-Za-z0-9_-]")
+_LONGEST_STEM = 60  # leaves room for a number
 
 
 def check_alias(alias: str) -> None:
@@ -51,7 +56,7 @@ def _named_by(entry: Entry, call: str, alias: str, description: str | None) -> l
     if description is not None:
         raise Fault(f"{call}: {quoted(alias)} stands for several tools, so it takes no description")
     if not run.bound.tool_paths:
-        run.bound.tool_paths = {name: path for path, name in names_of_tools(run.catalog, run.slots, BUILT_INS).items()}
+        run.bound.tool_paths = {name: path for path, name in _names_of_tools(run.catalog, run.slots, BUILT_INS).items()}
     return sorted(name for name, path in run.bound.tool_paths.items() if path.startswith(f"{plugin}/"))
 
 
@@ -213,6 +218,25 @@ def call_count(entry: Entry, alias: str) -> int:
 
 def call_counts_json(entry: Entry) -> bytes:
     return to_json(entry.call_counts)
+
+
+def _names_of_tools(paths: Collection[str], slots: Mapping[str, str], reserved: Collection[str]) -> dict[str, str]:
+    """The distinct name under which `OWNER/PLUGIN/*` offers each path. It depends on the declarations alone.
+
+    That is the tool's alias if it has one. Otherwise it is its own name, or `PLUGIN_NAME` where that is ambiguous.
+    """
+    names = {path: alias for alias, path in reversed(list(slots.items()))}
+    plain_names = {path: _OUTSIDE_THE_GRAMMAR.sub("_", path.rpartition("/")[2]) for path in paths if path not in names}
+    uses = Counter([*plain_names.values(), *slots, *reserved])
+    names |= {path: name for path, name in plain_names.items() if uses[name] == 1 and is_name(name)}
+    taken = set(uses)
+    for path in sorted(plain_names.keys() - names.keys()):
+        stem = _OUTSIDE_THE_GRAMMAR.sub("_", path.partition("/")[2])
+        stem = (stem if stem[0].isalpha() else f"tool_{stem}")[:_LONGEST_STEM]
+        candidates = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+        names[path] = next(name for name in candidates if name not in taken)
+        taken.add(names[path])
+    return names
 
 
 CALLS = (add_tools, always_offer, add_local_tool, tool_fields, route_tool_call, call_tool, call_count, call_counts_json)
