@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import yaml
 
+from promptforge.base.validation import KeyPath
 from promptforge.base.yaml_reader import MAX_DEPTH
-
-KeyPath = tuple[str | int, ...]  # the keys and list positions that lead to a node
 
 _CURSOR = "\ue000"  # a private-use character, which YAML takes for a letter
 _MOST_REPAIRS = 8
@@ -17,7 +16,7 @@ _MOST_REPAIRS = 8
 _ENDINGS = (": ", "'", '"')
 
 
-class Entry(NamedTuple):
+class DraftScalar(NamedTuple):
     """One scalar. The path of a key is that of its mapping."""
 
     path: KeyPath
@@ -37,25 +36,25 @@ class YamlDraft:
     def __init__(self, text: str) -> None:
         self._text = self._repaired = text
         for _ in range(_MOST_REPAIRS):
-            self.entries: list[Entry] = []
+            self.scalars: list[DraftScalar] = []
             try:
-                for entry in _entries(self._repaired):
-                    self.entries.append(entry)
+                for scalar in _scalars(self._repaired):
+                    self.scalars.append(scalar)
                 return
             except yaml.MarkedYAMLError as error:
-                self._repaired = _without_line(self._repaired, _faulty_offset(error, self.entries))
+                self._repaired = _without_line(self._repaired, _faulty_offset(error, self.scalars))
             except yaml.YAMLError:  # a character that YAML forbids
                 return
 
-    def at(self, offset: int) -> Entry | None:
+    def at(self, offset: int) -> DraftScalar | None:
         """The scalar that is being typed at `offset`, up to there. What follows the cursor plays no part."""
         line_start = self._text.rfind("\n", 0, offset) + 1
         for above in dict.fromkeys((self._text[:line_start], self._repaired[:line_start])):
             for ending in _ENDINGS:
                 with suppress(yaml.YAMLError):
-                    for entry in _entries(above + self._text[line_start:offset] + _CURSOR + ending):
-                        if entry.start <= offset < entry.end and _CURSOR in entry.text:
-                            return entry._replace(text=entry.text.rpartition(_CURSOR)[0], end=offset)
+                    for scalar in _scalars(above + self._text[line_start:offset] + _CURSOR + ending):
+                        if scalar.start <= offset < scalar.end and _CURSOR in scalar.text:
+                            return scalar._replace(text=scalar.text.rpartition(_CURSOR)[0], end=offset)
         return None
 
 
@@ -67,7 +66,7 @@ class _Collection:
     last_key: str = ""
 
 
-def _entries(text: str) -> Iterator[Entry]:
+def _scalars(text: str) -> Iterator[DraftScalar]:
     """The scalars in order, up to the first fault."""
     open_collections: list[_Collection] = []
     for event in yaml.parse(text, yaml.CBaseLoader):
@@ -78,7 +77,7 @@ def _entries(text: str) -> Iterator[Entry]:
             if isinstance(event, yaml.ScalarEvent) and event.start_mark and event.end_mark:
                 if is_key:
                     open_collections[-1].last_key = event.value
-                yield Entry(path, is_key, event.value, event.start_mark.index, event.end_mark.index)
+                yield DraftScalar(path, is_key, event.value, event.start_mark.index, event.end_mark.index)
             elif isinstance(event, yaml.CollectionStartEvent):
                 if len(open_collections) > MAX_DEPTH:
                     return
@@ -96,7 +95,7 @@ def _next_place(collection: _Collection) -> tuple[KeyPath, bool]:
     return (*collection.path, collection.last_key), False
 
 
-def _faulty_offset(error: yaml.MarkedYAMLError, read: list[Entry]) -> int:
+def _faulty_offset(error: yaml.MarkedYAMLError, read: list[DraftScalar]) -> int:
     """An open quote or bracket, or a key with no colon, is noticed later than where it stands."""
     context = error.context or ""
     if "flow node" in context and read:

@@ -119,6 +119,25 @@ def plain_data(node: Node) -> Any:
     return {key.text: plain_data(value) for key, value in node.pairs}
 
 
+def child_of(node: Node, key: str | int, at_key: bool = False) -> Node | None:
+    """The value under a mapping's key or at a list's index. With `at_key`, a mapping gives the key itself."""
+    if isinstance(node, Mapping):
+        return next((name if at_key else value for name, value in node.pairs if name.text == key), None)
+    if isinstance(node, Sequence) and isinstance(key, int):
+        return node.items[key]
+    return None
+
+
+def node_at(root: Node, keys: tuple[str | int, ...], at_key: bool = False) -> Node:
+    """The value that the keys lead to, or with `at_key` the last key. Where they lead nowhere, the nearest above."""
+    node = found = root
+    for key in keys:
+        if (child := child_of(node, key)) is None:
+            break
+        node, found = child, child_of(node, key, at_key) or child
+    return found
+
+
 class _Anchored(NamedTuple):
     """A node that aliases may repeat, and what each of them adds to the document."""
 

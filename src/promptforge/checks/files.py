@@ -37,7 +37,7 @@ def find_files(paths: Iterable[Path], also: Callable[[Path], bool] = lambda _: F
     """Each file that is named, and the prompts and pipelines under each folder; none twice. `also` picks others."""
     seen: set[Path] = set()
     for path in paths:
-        files = (own for own in every_file(path) if also(own) or _is_program(own)) if path.is_dir() else [path]
+        files = (file for file in every_file(path) if also(file) or _is_program(file)) if path.is_dir() else [path]
         for file in files:
             if file.absolute() not in seen:
                 seen.add(file.absolute())
@@ -65,8 +65,8 @@ def check_text(path: Path, text: str, config_path: Path | None = None) -> list[F
     limits = config.limits
     if len(text.encode(errors="replace")) > limits.file_bytes:
         return _failed(path, limits.exceeded("file_bytes", str(path))).findings
-    own = (checked for checked in _check_source(path, encodable(text), config) if checked.path == path)
-    return _in_order(finding for checked in own for finding in checked.findings)
+    of_path = (checked for checked in _check_source(path, encodable(text), config) if checked.path == path)
+    return _in_order(finding for checked in of_path for finding in checked.findings)
 
 
 def _in_order(findings: Iterable[Finding]) -> list[Finding]:
@@ -115,8 +115,8 @@ def _check_source(path: Path, source: str, config: Config) -> Iterator[Checked]:
         return
     examined = examine(source, str(path), config.limits)
     for file, findings in groupby(without_plugin_globals(examined.findings, config), key=lambda finding: finding.file):
-        own = [replace(finding, file=None) for finding in findings]
-        yield with_places(Path(path_of_file(str(path), file)), examined.sources[file] if file else source, own)
+        in_file = [replace(finding, file=None) for finding in findings]
+        yield with_places(Path(path_of_file(str(path), file)), examined.sources[file] if file else source, in_file)
 
 
 def with_places(path: Path, source: str, findings: list[Finding]) -> Checked:

@@ -45,12 +45,12 @@ def with_edits(path: Path, source: str, findings: Iterable[Finding]) -> tuple[st
     changes: list[_Change] = []
     count = 0
     for finding in findings:
-        own = [
+        proposed = [
             _Change(starts[edit.line - 1] + edit.column - 1, starts[edit.end_line - 1] + edit.end_column - 1, edit.text)
             for edit in finding.edits
         ]
-        if own and not any(new.start <= old.end and old.start <= new.end for new in own for old in changes):
-            changes += own
+        if proposed and not any(new.start <= old.end and old.start <= new.end for new in proposed for old in changes):
+            changes += proposed
             count += 1
     for start, end, text in sorted(changes, reverse=True):
         source = source[:start] + text.replace("\n", line_end) + source[end:]

@@ -45,7 +45,7 @@ class Silencer:
 
     def faults(self) -> Iterator[Finding]:
         """A finding for each code in the comments that silences nothing."""
-        named = ((own.line, column, code) for own in self._comments for code, column in own.codes.items())
+        named = ((comment.line, column, code) for comment in self._comments for code, column in comment.codes.items())
         faults = (_fault(*each) for each in named if each[2] not in CODES or each[2] in NEVER_SILENCED)
         return self.unsilenced(islice(faults, _MOST_FAULTS))
 

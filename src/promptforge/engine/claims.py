@@ -17,7 +17,7 @@ from itertools import count
 from msgspec import Struct
 
 from promptforge.contract.errors import PromptError
-from promptforge.engine.state import Entry, Task
+from promptforge.engine.state import SectionEntry, Task
 from promptforge.engine.store_paths import Glob, folders_above
 
 
@@ -51,12 +51,12 @@ class Claims:
         task.joined_at = next(self._clock)
         self._unjoined -= 1
 
-    def read(self, entry: Entry, path: str) -> None:
+    def read(self, entry: SectionEntry, path: str) -> None:
         if access := self._access(entry, "read", path):
             _check(access, self._writes.get(path), self._writes_below.get(path))
             _add(access, self._reads[path])
 
-    def write(self, entry: Entry, path: str) -> None:
+    def write(self, entry: SectionEntry, path: str) -> None:
         if not (access := self._access(entry, "write", path)):
             return
         _check(access, self._writes.get(path), self._reads.get(path), self._writes_below.get(path))
@@ -69,12 +69,12 @@ class Claims:
             if folder:
                 _add(access, self._writes_below[folder])
 
-    def glob(self, entry: Entry, glob: Glob) -> None:
+    def glob(self, entry: SectionEntry, glob: Glob) -> None:
         if access := self._access(entry, "read", glob.pattern):
             _check(access, *(self._writes[path] for path in self._written_below[glob.base] if _covers(glob, path)))
             _add(access, self._globs[glob.base].setdefault(glob.pattern, (glob, {}))[1])
 
-    def _access(self, entry: Entry, claim: str, path: str) -> _Access | None:
+    def _access(self, entry: SectionEntry, claim: str, path: str) -> _Access | None:
         if not self._unjoined:  # the main walk is alone: all else came before this, or will come after
             return None
         return _Access(claim, path, entry.chain.task, entry.section.name, entry.line, next(self._clock))

@@ -71,7 +71,7 @@ class Expression:
 
     def unmentioned_fields(self, text: str, needed_only: bool = False) -> list[str]:
         """The fields of `data` that it reads, and that are no whole word of the text."""
-        return [own for own in self.fields_of("data", needed_only) if not re.search(rf"\b{re.escape(own)}\b", text)]
+        return [name for name in self.fields_of("data", needed_only) if not re.search(rf"\b{re.escape(name)}\b", text)]
 
     def check_data_fields(self, sources: Iterable[str]) -> None:
         """Raises a usage error for a field of `data` that no source mentions, if one has a key much like it."""

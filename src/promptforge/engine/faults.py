@@ -111,7 +111,7 @@ def uncaught(
         _add_position(fault, block, stack)
     if (is_plain or is_in_module(fault.line)) and len(stack) > 1 and not fault.detail:
         own_prefix = f"{prompt_name}:" if is_in_module(fault.line) else "line "
-        callers = (f"{own.label}:{at % SPAN}" if is_in_module(at) else f"{own_prefix}{at}" for own, at in stack[1:])
+        callers = (f"{owner.label}:{at % SPAN}" if is_in_module(at) else f"{own_prefix}{at}" for owner, at in stack[1:])
         fault.detail = "called from " + ", ".join(callers)
     return fault
 

@@ -67,8 +67,8 @@ class PromptProgram(Program):
     def signature(self) -> Signature:
         front = self._prompt.front
         parameters = {
-            name: Parameter(own.type, own.is_required, own.default, own.description)
-            for name, own in declared_arguments(front).items()
+            name: Parameter(argument.type, argument.is_required, argument.default, argument.description)
+            for name, argument in declared_arguments(front).items()
         }
         free_text = IMPLICIT_ARGUMENT if front.args is None else None
         return Signature(front.description, parameters, free_text, input=front.input, output=front.output)

@@ -16,7 +16,7 @@ from promptforge.engine.claims import Claims
 from promptforge.engine.faults import Fault
 from promptforge.engine.library import File
 from promptforge.engine.shared import Shared
-from promptforge.engine.state import NO_VAR, Chain, Entry, Parking, Task
+from promptforge.engine.state import NO_VAR, Chain, Parking, SectionEntry, Task
 from promptforge.engine.store import Store
 from promptforge.prompt.tree import Section
 
@@ -78,7 +78,7 @@ class Run:
             raise error
 
     def perform(
-        self, entry: Entry, kind: Kind, request: Any, acts: bool = False, may_be_caught: bool = False
+        self, entry: SectionEntry, kind: Kind, request: Any, acts: bool = False, may_be_caught: bool = False
     ) -> Parking[tuple[Effect, Answer]]:
         chain = entry.chain
         if kind == "chat" and self.file:

@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any, Self
 
 from promptforge.contract.effects import Answer, Effect, Step
-from promptforge.engine.state import Chain, Entry, Parking, Task
+from promptforge.engine.state import Chain, Parking, SectionEntry, Task
 
 # A task may poll the store while it waits for another's model call, so the store cannot always go first.
 _STORE_TURNS_BETWEEN_ANSWERS = 256
@@ -183,7 +183,7 @@ def _chains_above(task: Task) -> Iterator[Chain]:
         chain = chain.parent
 
 
-def timer_for(entry: Entry, seconds: float | None) -> Effect | None:
+def timer_for(entry: SectionEntry, seconds: float | None) -> Effect | None:
     """A timer counts as a child of the chain, whether or not it turns out to be needed."""
     if seconds is None:
         return None
@@ -194,7 +194,7 @@ def timer_for(entry: Entry, seconds: float | None) -> Effect | None:
 class Wait:
     """One wait of a chain on some of its tasks, with or without a timeout."""
 
-    def __init__(self, entry: Entry, members: Sequence[Task], timer: Effect | None = None) -> None:
+    def __init__(self, entry: SectionEntry, members: Sequence[Task], timer: Effect | None = None) -> None:
         self._scheduler = entry.run.scheduler
         self._waiter = entry.chain.task
         self._members = members

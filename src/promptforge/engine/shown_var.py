@@ -4,7 +4,7 @@ Lua reports the fields that a section changed. They are kept in `Chain.var_chang
 because arms that share a snapshot also share the work of decoding it.
 """
 
-from promptforge.engine.state import Entry
+from promptforge.engine.state import SectionEntry
 
 _FIRST_ALLOWANCE = 256 * 1024
 _ALLOWANCE_PER_SECTION = 256
@@ -36,7 +36,7 @@ class Allowance:
         self._left = 0
 
 
-def shown_var(entry: Entry) -> tuple[dict[str, str] | None, bool]:
+def shown_var(entry: SectionEntry) -> tuple[dict[str, str] | None, bool]:
     """The fields to show, as JSON text, and whether they are all of `var` or only what the section changed."""
     if entry.withholds_var:
         return None, False

@@ -108,7 +108,7 @@ class Chain(Struct, eq=False):
         return f"{self.id}.{self.children - 1}"
 
 
-class Entry(Struct, eq=False):
+class SectionEntry(Struct, eq=False):
     """One visit to a section. Every call from Lua is served with it in hand."""
 
     run: Run

@@ -13,7 +13,7 @@ from promptforge.engine.calls.section import result_text
 from promptforge.engine.faults import Fault, uncaught
 from promptforge.engine.run import Run
 from promptforge.engine.shown_var import shown_var
-from promptforge.engine.state import Chain, Entry, Parking
+from promptforge.engine.state import Chain, Parking, SectionEntry
 from promptforge.engine.vm import Reply, Scalar, Vm, failure, success
 from promptforge.prompt.tree import LuaBlock, Section, next_sibling
 
@@ -69,8 +69,8 @@ def _refuse_live_tasks(chain: Chain) -> None:
         raise Fault(message, "tasks_live", {"tasks": ids}, line=chain.section.line if chain.section else None)
 
 
-def _new_entry(run: Run, chain: Chain, vm: Vm, section: Section) -> Entry:
-    entry = Entry(run, chain, vm, section, f"{chain.id}.{chain.entries}")
+def _new_entry(run: Run, chain: Chain, vm: Vm, section: Section) -> SectionEntry:
+    entry = SectionEntry(run, chain, vm, section, f"{chain.id}.{chain.entries}")
     if chain.entries == 0 and chain is chain.task.chain:
         entry.item, entry.index = chain.task.item, chain.task.index
     chain.section = section
@@ -78,7 +78,7 @@ def _new_entry(run: Run, chain: Chain, vm: Vm, section: Section) -> Entry:
     return entry
 
 
-def _visit(entry: Entry) -> Parking[Ending]:
+def _visit(entry: SectionEntry) -> Parking[Ending]:
     run, section, chain = entry.run, entry.section, entry.chain
     run.check_may_go_on()
     caller = chain.parent.id if chain.parent else None
@@ -104,7 +104,7 @@ def _visit(entry: Entry) -> Parking[Ending]:
     return ending
 
 
-def _set_up(entry: Entry) -> Parking[None]:
+def _set_up(entry: SectionEntry) -> Parking[None]:
     run, in_h1 = entry.run, entry.section.level == 1
     entry.vm.serve = partial(serve, entry)
     random_seeds = unpack("<qq", blake2b(f"{run.setup.seed} {entry.id}".encode(), digest_size=16).digest())
@@ -119,7 +119,7 @@ def _set_up(entry: Entry) -> Parking[None]:
             raise Fault("jump is not available during shared library load", line=ending.line)
 
 
-def _blocks(entry: Entry) -> Parking[Ending]:
+def _blocks(entry: SectionEntry) -> Parking[Ending]:
     for block in entry.section.blocks:
         try:
             ending = yield from _stage(entry, block, "block", block.bytecode, entry.run.bound.alias_globals)
@@ -130,7 +130,7 @@ def _blocks(entry: Entry) -> Parking[Ending]:
     return None
 
 
-def _stage(entry: Entry, block: LuaBlock | None, stage: str, *arguments: Scalar) -> Parking[Ending]:
+def _stage(entry: SectionEntry, block: LuaBlock | None, stage: str, *arguments: Scalar) -> Parking[Ending]:
     """Runs one function of stages.lua to its end, serving the calls that it suspends in."""
     entry.block = block
     if block:
@@ -151,7 +151,7 @@ def _stage(entry: Entry, block: LuaBlock | None, stage: str, *arguments: Scalar)
     return None if values[0] is None else result_text(values[0])
 
 
-def _serve_suspended(entry: Entry, call: str, arguments: list[Any]) -> Parking[Reply]:
+def _serve_suspended(entry: SectionEntry, call: str, arguments: list[Any]) -> Parking[Reply]:
     entry.failed_effect = None
     try:
         result = serve(entry, call, *arguments)

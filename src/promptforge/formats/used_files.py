@@ -40,7 +40,7 @@ def examine_prompt(program: Program, limits: Limits) -> Examined:
     if program.uses_files:
         disk = Disk(Path(program.path), limits)
         program = _joined(program, link(program.library.first, limits, disk.read, faults.append))
-    findings += [Finding.of(own, "parse-error" if own.parse_kind else "unusable-file") for own in faults]
+    findings += [Finding.of(fault, "parse-error" if fault.parse_kind else "unusable-file") for fault in faults]
     sources = {fault.file: fault.source or "" for fault in faults if fault.file}
     return Examined([*findings, *program.findings], sources | program.sources)
 

@@ -215,7 +215,7 @@ class Validator:
                 continue
             template = read_template(action)
             items = {candidate.name.text for candidate in action.candidates if candidate.each}
-            first = next((index for index, own in enumerate(template.placeholders) if own.name in items), None)
+            first = next((index for index, each in enumerate(template.placeholders) if each.name in items), None)
             if first is not None and (fixed := sum(map(len, template.texts[first + 1 :]))) >= LONG_TEXT:
                 name, offset = template.placeholders[first]
                 at = self.within(action.template, f"{{{name}}}", offset)

@@ -10,6 +10,7 @@ from os import PathLike
 from promptforge.base.value_json import write_value
 from promptforge.contract.errors import did_you_mean, require_utf8, usage_error
 from promptforge.contract.program import Arguments
+from promptforge.contract.spec import spelled, worded
 from promptforge.prompt.tree import Argument, Frontmatter
 
 IMPLICIT_ARGUMENT = "prose"
@@ -29,7 +30,8 @@ def argument_string(front: Frontmatter, given: Arguments) -> str:
     """A raw string as it is, or values by name as JSON, once they are converted and checked."""
     if isinstance(given, str):
         return require_utf8(given, "an argument")
-    return _argument_json(front, _checked(declared_arguments(front), given or {}, "give it by name, as in -a {}=VALUE"))
+    example = worded("-a {}=VALUE", '`args={{"{}": VALUE}}`')
+    return _argument_json(front, _checked(declared_arguments(front), given or {}, f"give it by name, as in {example}"))
 
 
 def _argument_json(front: Frontmatter, values: dict[str, object]) -> str:
@@ -43,11 +45,13 @@ def store_files(front: Frontmatter, input: bytes | None, given: Mapping[str, byt
     files = dict(given)
     if input is not None:
         if not front.input:
-            raise usage_error("the prompt declares no `input:` file", "pass files for the store with --files")
+            raise usage_error(
+                "the prompt declares no `input:` file", f"pass files for the store with {spelled('files')}"
+            )
         files[front.input.path] = input
     if front.input and front.input.path not in files:
         needed = f"the prompt needs its input {front.input.path} ({front.input.description})"
-        raise usage_error(f"{needed}: pass it with --input")
+        raise usage_error(f"{needed}: pass it with {spelled('input')}")
     return {name: data.removeprefix(BOM_UTF8) for name, data in files.items()}
 
 
@@ -69,7 +73,10 @@ def child_store(front: Frontmatter, input: str | None) -> dict[str, bytes]:
 
 
 def help_text(front: Frontmatter) -> str:
-    rows = [(f"-a {name}={own.type.upper()}", _described(own)) for name, own in declared_arguments(front).items()]
+    rows = [
+        (f"-a {name}={argument.type.upper()}", _described(argument))
+        for name, argument in declared_arguments(front).items()
+    ]
     for option, file in (("--input", front.input), ("--output", front.output)):
         if file:
             rows.append((f"{option} PATH", f"{file.description} ({file.path})"))

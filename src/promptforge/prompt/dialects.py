@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence
 from promptforge.contract.errors import Edit, PromptError
 from promptforge.contract.plugins import BUILT_IN
-
-FIX_HINT = "`promptforge check --fix` makes this change"
+from promptforge.contract.spec import worded
 
 _VERSION_1 = (
     "`promptforge: 1` is an earlier dialect, which sent each section's prose to the model by itself. Here prose is "
@@ -37,7 +36,7 @@ def explain(fault: PromptError, header: str, root: Node) -> None:
         for old, new in _old_forms(root):
             if (old.line, old.column) == (fault.line, fault.column):
                 fault.edits = _respelling(header, old, new)
-                fault.hint = f"write `{new}` for the older `{old.text}`" + (f"; {FIX_HINT}" if fault.edits else "")
+                fault.hint = f"write `{new}` for the older `{old.text}`" + (f"; {fix_hint()}" if fault.edits else "")
 
 
 def _value(node: Node | None, key: str) -> Node | None:
@@ -91,3 +90,7 @@ def declaring_plugin(header: str, root: Node, plugin_id: str) -> Edit | None:
     if _text_at(header, plugins).startswith("-"):
         return Edit(line, column, line, column, f"- {plugin_id}\n{' ' * (column - 1)}")
     return None
+
+
+def fix_hint() -> str:
+    return worded("`promptforge check --fix`", "`promptforge.check(..., fix=True)`") + " makes this change"

@@ -10,6 +10,7 @@ from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, read_
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import FileDeclaration, PluginDeclaration, Role, Slot
+from promptforge.contract.spec import spelled
 from promptforge.prompt import dialects, fields
 from promptforge.prompt.fields import Report, invalid, invalid_at, or_none, record
 from promptforge.prompt.names import NAME_GRAMMAR, RESERVED, is_name, plugin_id_fault, tool_path_fault
@@ -180,7 +181,7 @@ def _role(key: Scalar, node: Node) -> Role:
         "min_context": or_none(fields.integer_from(1)),
         "description": or_none(fields.text),
     }
-    hint = f"write `{key.text}: {{}}`; -m or the configuration chooses the model"
+    hint = f"write `{key.text}: {{}}`; {spelled('models')} or the configuration chooses the model"
     return Role(**record(node, readers, hint=hint), line=key.line)
 
 

@@ -72,7 +72,8 @@ def fault_hint(kind: str, placeholder: Placeholder) -> str | None:
     if kind == "NotATable":
         return f"declared arguments are fields of `argv`: write {{{{ argv.{keys} }}}}"
     if kind == "NilArgv":
-        return f"this prompt takes its arguments by name: pass -a {keys.partition('.')[0] or 'NAME'}=VALUE"
+        name = keys.partition(".")[0] or "NAME"
+        return f"this prompt takes its arguments by name: pass -a {name}=VALUE, or `args=` from Python"
     if kind in ("Unclosed", "EmptySegment"):
         return "write \\{{ for literal braces"
     if kind == "UnknownNamespace":

@@ -80,7 +80,7 @@ def _offered_aliases(usage: PromptUsage) -> Iterator[Finding]:
                 "declare it under `tools:`",
             )
         elif plugin != name and plugin not in usage.plugins:
-            message, known = f"the Plugin `{plugin}` is not declared", [f"{own}/*" for own in usage.plugins]
+            message, known = f"the Plugin `{plugin}` is not declared", [f"{declared}/*" for declared in usage.plugins]
             yield _unknown("undeclared-plugin", block, use, value, message, known, f"add `{plugin}` under `plugins:`")
         elif plugin != name and TOOLS_OF_PLUGIN.get(plugin) == ():
             yield block.finding("unknown-tool", False, f"the Plugin `{plugin}` has no tools", value.offset, None)

@@ -18,12 +18,12 @@ def library_findings(library: Library) -> list[Finding]:
     """By file, in the order in which the files were found, and then by line."""
     findings: dict[Finding, None] = {}  # a module that several prompts require is examined with each
     for file in library.files.values():
-        own = [*bounded(_call_findings(library, file)), *_cycle_findings(library, file)]
-        if own:
-            own = list(silencer_of(file.prompt, [file.module] if file.module else []).unsilenced(own))
+        of_file = [*bounded(_call_findings(library, file)), *_cycle_findings(library, file)]
+        if of_file:
+            of_file = list(silencer_of(file.prompt, [file.module] if file.module else []).unsilenced(of_file))
         if file.prompt:
-            own += prompt_findings(file.prompt, [each.module for each in library.modules_of(file) if each.module])
-        for finding in own:
+            of_file += prompt_findings(file.prompt, [each.module for each in library.modules_of(file) if each.module])
+        for finding in of_file:
             name, line = library.place(library.file_field(file), finding.line)
             findings[replace(finding, file=name, line=line, edits=_in_own_file(finding.edits))] = None
     ranks = {library.file_field(file): rank for rank, file in enumerate(library.files.values())}

@@ -11,7 +11,7 @@ from promptforge.contract.errors import Edit, Finding
 from promptforge.contract.plugins import USER_INPUT
 from promptforge.engine.analysis.lua import Use, syntax_tree
 from promptforge.engine.analysis.usage import Block, PromptUsage
-from promptforge.prompt.dialects import FIX_HINT, declaring_plugin
+from promptforge.prompt.dialects import declaring_plugin, fix_hint
 from promptforge.prompt.tree import Section
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def old_name(usage: PromptUsage, section: Section | None, block: Block, use: Use
 
 
 def _old(finding: Finding, hint: str, edits: tuple[Edit, ...]) -> Finding:
-    return replace(finding, hint=f"{hint}; {FIX_HINT}" if edits else hint, edits=edits)
+    return replace(finding, hint=f"{hint}; {fix_hint()}" if edits else hint, edits=edits)
 
 
 def _fanout_edits(usage: PromptUsage, section: Section | None, block: Block, use: Use) -> tuple[Edit, ...]:

@@ -47,7 +47,7 @@ def _append(whole: Code, piece: Code, offset: int) -> None:
         for use in piece.uses
     ]
     whole.local_names |= piece.local_names
-    whole.returned_tables += [own + offset for own in piece.returned_tables]
+    whole.returned_tables += [position + offset for position in piece.returned_tables]
     whole.prose_readers |= piece.prose_readers
     whole.ends |= piece.ends
     whole.may_leave, whole.last_locals = piece.may_leave, piece.last_locals

@@ -20,11 +20,11 @@ from promptforge.engine.calls import (
     tasks,
     tools,
 )
-from promptforge.engine.state import Entry
+from promptforge.engine.state import SectionEntry
 
 _MODULES = (builtins, compaction, control, model_tasks, models, prompts, prose, section, store, tasks, tools)
 _CALLS: dict[str, Callable[..., Any]] = {call.__name__: call for module in _MODULES for call in module.CALLS}
 
 
-def serve(entry: Entry, name: str, *arguments: Any) -> Any:
+def serve(entry: SectionEntry, name: str, *arguments: Any) -> Any:
     return _CALLS[name](entry, *arguments)

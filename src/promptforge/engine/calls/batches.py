@@ -17,7 +17,7 @@ from promptforge.engine.calls.model_tasks import BUILT_INS
 from promptforge.engine.calls.tools import out_of_scope
 from promptforge.engine.faults import Fault
 from promptforge.engine.schema import unfenced
-from promptforge.engine.state import Entry
+from promptforge.engine.state import SectionEntry
 
 _SHOWN_LENGTH = 500
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?")
@@ -150,7 +150,7 @@ class Batch(NamedTuple):
         return to_json({"record": self.record, "plans": self.plans, "slipped": bool(self.slips)})
 
 
-def batch_of(entry: Entry, reply: ChatReply, offered: set[str], earlier_ids: set[str]) -> Batch:
+def batch_of(entry: SectionEntry, reply: ChatReply, offered: set[str], earlier_ids: set[str]) -> Batch:
     calls: list[ToolCall] = []
     plans, slips = [], []
     for call_id, call in zip(_unique_ids(reply["tool_calls"], earlier_ids), reply["tool_calls"], strict=True):
@@ -170,7 +170,7 @@ def batch_of(entry: Entry, reply: ChatReply, offered: set[str], earlier_ids: set
     return Batch({"role": "assistant", "content": text, "tool_calls": calls}, plans, slips)
 
 
-def _checked_arguments(entry: Entry, call: ToolCall, offered: set[str]) -> dict[str, Any]:
+def _checked_arguments(entry: SectionEntry, call: ToolCall, offered: set[str]) -> dict[str, Any]:
     """What the tool is given. Raises `Slip`. Bound tools and the task built-ins check their own arguments."""
     name, edition = call["name"], entry.run.setup.edition
     if name not in offered:

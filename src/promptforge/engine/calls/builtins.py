@@ -15,7 +15,7 @@ from promptforge.engine.calls.models import new_request, text_round
 from promptforge.engine.conversation import BYTES_PER_TOKEN
 from promptforge.engine.faults import Fault
 from promptforge.engine.schema import TYPED_ROUNDS, Schema, no_fitting_reply, parsed, read_typed
-from promptforge.engine.state import Entry, Parking
+from promptforge.engine.state import Parking, SectionEntry
 
 _WORD = re.compile(f"[^{WHITESPACE}]+")
 
@@ -29,17 +29,17 @@ _BOUNDARIES: tuple[tuple[tuple[bytes, ...], int | None], ...] = (
 )
 
 
-def has_operator(entry: Entry) -> bool:
+def has_operator(entry: SectionEntry) -> bool:
     return entry.run.setup.has_operator
 
 
-def compact_json(entry: Entry, text: str) -> bytes:
+def compact_json(entry: SectionEntry, text: str) -> bytes:
     """Checks an author's JSON, and rewrites it in the one form that decode.lua reads."""
     edition = entry.run.setup.edition
     return for_lua("value", to_json(parsed("text", text, edition)), edition)
 
 
-def infer_json(entry: Entry, handle: str | None, prompt: str, schema_text: str) -> Parking[bytes]:
+def infer_json(entry: SectionEntry, handle: str | None, prompt: str, schema_text: str) -> Parking[bytes]:
     """`json.infer`: asks until a reply satisfies the schema, showing the model each miss."""
     edition = entry.run.setup.edition
     schema = Schema(parsed("schema", schema_text, edition), edition)
@@ -56,43 +56,43 @@ def infer_json(entry: Entry, handle: str | None, prompt: str, schema_text: str) 
     raise no_fitting_reply(miss, effect.id)
 
 
-def text_upper(_: Entry, text: str) -> str:
+def text_upper(_: SectionEntry, text: str) -> str:
     return text.upper()
 
 
-def text_lower(_: Entry, text: str) -> str:
+def text_lower(_: SectionEntry, text: str) -> str:
     return text.lower()
 
 
-def text_trim(_: Entry, text: str) -> str:
+def text_trim(_: SectionEntry, text: str) -> str:
     return trim(text)
 
 
-def tokens_in_bytes(_: Entry, size: int) -> int:
+def tokens_in_bytes(_: SectionEntry, size: int) -> int:
     return size // BYTES_PER_TOKEN
 
 
-def text_split(_: Entry, text: str, separator: str | None) -> bytes:
+def text_split(_: SectionEntry, text: str, separator: str | None) -> bytes:
     if separator is None:
         return to_json(_WORD.findall(text))
     return to_json(text.split(separator) if separator else list(text))
 
 
-def text_lines(_: Entry, text: str) -> bytes:
+def text_lines(_: SectionEntry, text: str) -> bytes:
     return to_json(text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else [])
 
 
-def text_chunk_lengths(_: Entry, text: str, tokens: int) -> bytes:
+def text_chunk_lengths(_: SectionEntry, text: str, tokens: int) -> bytes:
     return to_json(list(chunk_lengths(text.encode(), tokens * BYTES_PER_TOKEN)))
 
 
-def passed_files(entry: Entry) -> bytes:
+def passed_files(entry: SectionEntry) -> bytes:
     return to_json(sorted(entry.run.setup.files))
 
 
-def read_passed_file(entry: Entry, name: str, form: str) -> Parking[str]:
+def read_passed_file(entry: SectionEntry, name: str, form: str) -> Parking[str]:
     if name not in entry.run.setup.files:
-        hint = did_you_mean(name, entry.run.setup.files) or "pass it in with --files"
+        hint = did_you_mean(name, entry.run.setup.files) or "pass it in with --files, or `files=` from Python"
         raise Fault(f"no file named {quoted(name)} was passed to this run", hint=hint)
     effect, answer = yield from entry.run.perform(entry, "file", {"name": name, "form": form})
     if isinstance(answer, EffectError):
@@ -102,7 +102,7 @@ def read_passed_file(entry: Entry, name: str, form: str) -> Parking[str]:
     return str(answer)
 
 
-def search_passed_files(entry: Entry, query: str, count: int | None) -> Parking[bytes]:
+def search_passed_files(entry: SectionEntry, query: str, count: int | None) -> Parking[bytes]:
     if count is not None and not 1 <= count <= MOST_PASSAGES:
         raise Fault(f"count must be from 1 to {MOST_PASSAGES}, got {count}")
     request = {"form": "search", "query": query, "count": count or USUAL_PASSAGES}

@@ -13,7 +13,7 @@ from promptforge.engine.calls.builtins import chunk_lengths
 from promptforge.engine.calls.models import exhaust_context, new_request, reply_text, room_for_messages
 from promptforge.engine.conversation import BYTES_PER_TOKEN, Conversation, checked_records, estimated_tokens
 from promptforge.engine.faults import Fault
-from promptforge.engine.state import Entry, Parking
+from promptforge.engine.state import Parking, SectionEntry
 
 # These texts go into requests, so stored runs depend on them.
 _INSTRUCTION = (
@@ -29,13 +29,13 @@ _SMALLEST_PIECE = 64  # bytes
 _TOKENS_PER_WORD = 2  # on the safe side
 
 
-def conversation_size(entry: Entry) -> tuple[int, int]:
+def conversation_size(entry: SectionEntry) -> tuple[int, int]:
     """The tokens of the conversation that overflowed: by the estimate alone, and with the provider's last count."""
     assert entry.conversation
     return entry.conversation.tokens(None), entry.conversation.tokens(entry.chain.anchor)
 
 
-def check_compacted(entry: Entry, records: str | None, size_before: int) -> None:
+def check_compacted(entry: SectionEntry, records: str | None, size_before: int) -> None:
     """Refuses what a compactor returned, unless it is a valid list and a shorter one."""
     if entry.run.setup.edition < 2:
         raise Fault(
@@ -65,7 +65,7 @@ class _Plan(NamedTuple):
 
 
 def summarise_records(
-    entry: Entry, handle: str | None, records_json: str, reason: str, estimated: int, counted: int
+    entry: SectionEntry, handle: str | None, records_json: str, reason: str, estimated: int, counted: int
 ) -> Parking[bytes]:
     """The new list: a number stands for that record of the old one, and a string for a user record."""
     records = checked_records(from_json(records_json), 1)
@@ -87,7 +87,7 @@ def summarise_records(
     return to_json([*(index + 1 for index in before), _SUMMARY + summary, *(index + 1 for index in after)])
 
 
-def _room(entry: Entry, request: ChatRequest, reason: str, estimated: int, counted: int) -> int:
+def _room(entry: SectionEntry, request: ChatRequest, reason: str, estimated: int, counted: int) -> int:
     """How many tokens of our estimate a request may have, going by all that is known of the window."""
     room = room_for_messages(entry, request)
     if room is not None and counted > estimated:  # this text takes more tokens than we estimate
@@ -144,7 +144,7 @@ def _as_text(record: Message) -> str:
 
 
 def _summary_of(
-    entry: Entry, request: ChatRequest, transcript: bytes, room: int, most_tokens: int, reason: str
+    entry: SectionEntry, request: ChatRequest, transcript: bytes, room: int, most_tokens: int, reason: str
 ) -> Parking[str]:
     """Reads the transcript in pieces that fit, each with the summary of those before it."""
     instruction = _INSTRUCTION.format(words=max(most_tokens // _TOKENS_PER_WORD, 1))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from promptforge.base.json import to_json
 from promptforge.engine.arguments import derive_arguments
 from promptforge.engine.faults import Fault
-from promptforge.engine.state import Chain, Entry, Parking
+from promptforge.engine.state import Chain, Parking, SectionEntry
 from promptforge.prompt.tree import HeadingError, Section, resolve
 
 MAX_DEPTH = 8
@@ -28,7 +28,7 @@ def check_depth(chain: Chain, call_name: str) -> None:
         raise Fault(f"{call_name} recursion exceeded cap of {MAX_DEPTH}", hint=hint)
 
 
-def call(entry: Entry, reference: str, input: str | None) -> Parking[str]:
+def call(entry: SectionEntry, reference: str, input: str | None) -> Parking[str]:
     """`call`: runs a new chain in the caller's own task, and returns its result."""
     run, caller = entry.run, entry.chain
     check_depth(caller, "call")
@@ -43,7 +43,7 @@ def call(entry: Entry, reference: str, input: str | None) -> Parking[str]:
         caller.calling = False
 
 
-def list_items(entry: Entry, reference: str) -> bytes:
+def list_items(entry: SectionEntry, reference: str) -> bytes:
     section = resolved(reference, entry.section)
     if not section.items:
         hint = "every line of a list section starts with `- `, `* ` or a number, and it has no Lua block"

@@ -9,7 +9,7 @@ from promptforge.engine.calls.section import result_text
 from promptforge.engine.calls.tasks import canonical_id, is_timeout, start_task, status_of
 from promptforge.engine.faults import Fault
 from promptforge.engine.scheduler import Wait, timer_for
-from promptforge.engine.state import Entry, Parking, Task
+from promptforge.engine.state import Parking, SectionEntry, Task
 
 BUILT_INS = ("task", "task_cancel", "task_status", "await_tasks")
 
@@ -46,7 +46,7 @@ def _offer(name: str, description: str, properties: dict[str, Any], *required: s
     return {"name": name, "description": description, "parameters": schema}
 
 
-def allow_tasks(entry: Entry, headings: str | None = None) -> None:
+def allow_tasks(entry: SectionEntry, headings: str | None = None) -> None:
     targets = None if headings is None else [trim(heading) for heading in from_json(headings)]
     if targets is not None and not all(targets):
         raise Fault("tools.allow_tasks targets must be non-empty section headings")
@@ -56,7 +56,7 @@ def allow_tasks(entry: Entry, headings: str | None = None) -> None:
     entry.offers_tasks, entry.task_targets = True, targets
 
 
-def _taken_notices(entry: Entry) -> list[str]:
+def _taken_notices(entry: SectionEntry) -> list[str]:
     """Removes and returns the notices of ended tasks, and joins those tasks."""
     notices, entry.chain.notices = entry.chain.notices, []
     for task, _ in notices:
@@ -64,11 +64,11 @@ def _taken_notices(entry: Entry) -> list[str]:
     return [text for _, text in notices]
 
 
-def take_notices(entry: Entry) -> bytes:
+def take_notices(entry: SectionEntry) -> bytes:
     return to_json(_taken_notices(entry))
 
 
-def task_builtin(entry: Entry, name: str, arguments: str) -> Parking[str]:
+def task_builtin(entry: SectionEntry, name: str, arguments: str) -> Parking[str]:
     """Runs one of the four tools, and returns the text for the model."""
     fields = from_json(arguments)
     try:
@@ -85,7 +85,7 @@ def task_builtin(entry: Entry, name: str, arguments: str) -> Parking[str]:
     return f"Task id={task.id} cancelled"
 
 
-def _start(entry: Entry, target: Any, input: Any) -> str:
+def _start(entry: SectionEntry, target: Any, input: Any) -> str:
     if not isinstance(target, str):
         raise Fault("`target` must be a string naming a section heading, such as `## Research`")
     if not isinstance(input, str | None):
@@ -97,7 +97,7 @@ def _start(entry: Entry, target: Any, input: Any) -> str:
     return f"Task id={start_task(entry, target, input, 'model').id} started"
 
 
-def _model_task(entry: Entry, text: Any) -> Task:
+def _model_task(entry: SectionEntry, text: Any) -> Task:
     if not isinstance(text, str):
         raise Fault("`id` must be a task id string, exactly as `task` returned it")
     if (task_id := canonical_id(text)) is None:
@@ -125,7 +125,7 @@ def _status_line(task: Task) -> str:
     return ", ".join(pieces)
 
 
-def _await(entry: Entry, timeout: Any) -> Parking[str]:
+def _await(entry: SectionEntry, timeout: Any) -> Parking[str]:
     if timeout is not None and not is_timeout(timeout):
         raise Fault("`timeout` must be a non-negative number of seconds when given")
     if entry.chain.notices:

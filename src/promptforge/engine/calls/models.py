@@ -17,7 +17,7 @@ from promptforge.engine.calls.tools import check_alias, offers
 from promptforge.engine.conversation import Anchor, Conversation
 from promptforge.engine.faults import Fault
 from promptforge.engine.schema import TYPED_ROUNDS, Schema, no_fitting_reply, parsed, read_typed
-from promptforge.engine.state import Chain, Entry, Parking, Selection
+from promptforge.engine.state import Chain, Parking, SectionEntry, Selection
 
 _OVERFLOW_REASONS = {
     "precheck": "the request precheck overflowed the model's context window",
@@ -40,13 +40,13 @@ def _selection_of(handle: str) -> Selection:
     return Selection(*from_json(handle)) if handle.startswith("[") else Selection(handle)
 
 
-def _thinking_switch(entry: Entry, label: str) -> bool | None:
+def _thinking_switch(entry: SectionEntry, label: str) -> bool | None:
     """Whether the role turns thinking on or off. The last keyword wins; None leaves it to the model."""
     hard = [word for word in entry.run.prompt.front.models[label].keywords if word in ("thinking", "no-thinking")]
     return hard[-1] == "thinking" if hard else None
 
 
-def bound_role(entry: Entry, what: str, label: str) -> str:
+def bound_role(entry: SectionEntry, what: str, label: str) -> str:
     check_alias(label)
     if label not in entry.run.setup.roles:
         hint = did_you_mean(label, entry.run.setup.roles) or "declare the role under `models:` in the frontmatter"
@@ -54,12 +54,12 @@ def bound_role(entry: Entry, what: str, label: str) -> str:
     return label
 
 
-def select_model(entry: Entry, label: str, temperature: float | None, max_tokens: int | None) -> bytes:
+def select_model(entry: SectionEntry, label: str, temperature: float | None, max_tokens: int | None) -> bytes:
     entry.selection = Selection(label, temperature, max_tokens)
     return to_json(tuple(entry.selection))
 
 
-def set_default_model(entry: Entry, label: str) -> str:
+def set_default_model(entry: SectionEntry, label: str) -> str:
     bound_role(entry, "models.default label", label)
     if (existing := entry.run.default_role) not in (None, label):
         raise Fault(f'models.default is already "{existing}": the prompt-wide default cannot change mid-run')
@@ -67,7 +67,7 @@ def set_default_model(entry: Entry, label: str) -> str:
     return label
 
 
-def model_fields(entry: Entry, handle: str) -> bytes:
+def model_fields(entry: SectionEntry, handle: str) -> bytes:
     label, temperature, max_tokens = _selection_of(handle)
     role, model = entry.run.prompt.front.models[label], entry.run.setup.roles[label]
     fields = {
@@ -84,7 +84,7 @@ def model_fields(entry: Entry, handle: str) -> bytes:
     return to_json(fields)
 
 
-def new_request(entry: Entry, handle: str | None, messages: list[Message]) -> ChatRequest:
+def new_request(entry: SectionEntry, handle: str | None, messages: list[Message]) -> ChatRequest:
     """A request for the handle's model, or else the section's, or else the prompt's default."""
     selection = _selection_of(handle) if handle else entry.selection
     if not selection and entry.run.default_role:
@@ -103,7 +103,7 @@ def new_request(entry: Entry, handle: str | None, messages: list[Message]) -> Ch
     return request
 
 
-def _accepted(entry: Entry, effect: Effect, answer: ChatReply | EffectError) -> ChatReply:
+def _accepted(entry: SectionEntry, effect: Effect, answer: ChatReply | EffectError) -> ChatReply:
     """The reply, counted as one of the task's turns. Raises `Fault` if the call failed."""
     if isinstance(answer, EffectError):
         raise Fault.of_effect(effect, answer, "internal")
@@ -111,7 +111,7 @@ def _accepted(entry: Entry, effect: Effect, answer: ChatReply | EffectError) -> 
     return answer
 
 
-def _final_text(entry: Entry, effect: Effect, reply: ChatReply) -> str:
+def _final_text(entry: SectionEntry, effect: Effect, reply: ChatReply) -> str:
     """The text of a reply that calls no tool. Refuses one that is empty or was cut short."""
     if not trim(reply["text"]):
         finish = reply["finish_reason"]
@@ -124,7 +124,7 @@ def _final_text(entry: Entry, effect: Effect, reply: ChatReply) -> str:
     return reply["text"]
 
 
-def _check_ending(entry: Entry, effect: Effect, finish: str | None) -> None:
+def _check_ending(entry: SectionEntry, effect: Effect, finish: str | None) -> None:
     """Refuses a reply that was cut short, unless the author's own `max_tokens` cut it."""
     ending = ending_of(finish)
     if ending is Ending.WHOLE:
@@ -137,13 +137,13 @@ def _check_ending(entry: Entry, effect: Effect, finish: str | None) -> None:
         entry.run.warn(ending.described(finish), entry.line)
 
 
-def text_round(entry: Entry, request: ChatRequest) -> Parking[tuple[Effect, str]]:
+def text_round(entry: SectionEntry, request: ChatRequest) -> Parking[tuple[Effect, str]]:
     """One model call with no tools."""
     effect, answer = yield from entry.run.perform(entry, "chat", request)
     return effect, reply_text(entry, effect, answer)
 
 
-def reply_text(entry: Entry, effect: Effect, answer: ChatReply | EffectError) -> str:
+def reply_text(entry: SectionEntry, effect: Effect, answer: ChatReply | EffectError) -> str:
     """Raises `Fault` for any answer but a whole text."""
     reply = _accepted(entry, effect, answer)
     if reply.get("tool_calls"):
@@ -151,16 +151,16 @@ def reply_text(entry: Entry, effect: Effect, answer: ChatReply | EffectError) ->
     return _final_text(entry, effect, reply)
 
 
-def infer(entry: Entry, handle: str | None, prompt: str) -> Parking[str]:
+def infer(entry: SectionEntry, handle: str | None, prompt: str) -> Parking[str]:
     _, text = yield from text_round(entry, new_request(entry, handle, [{"role": "user", "content": prompt}]))
     return text
 
 
-def round_cap(entry: Entry) -> int:
+def round_cap(entry: SectionEntry) -> int:
     return entry.run.prompt.front.max_tool_iterations or entry.run.limits.tool_rounds
 
 
-def add_records(entry: Entry, records: str, continues: bool) -> None:
+def add_records(entry: SectionEntry, records: str, continues: bool) -> None:
     """Takes new records of the author's message list. Unless it `continues`, the conversation starts afresh."""
     if not (continues and entry.conversation):
         entry.conversation = Conversation(partial(_opaque_for, entry.chain))
@@ -174,7 +174,12 @@ def _opaque_for(chain: Chain | None, call_id: str, name: str) -> tuple[Any, Any]
 
 
 def loop_round(
-    entry: Entry, handle: str | None, answered_calls: bool, slipped_rounds: int, schema_text: str | None, misses: int
+    entry: SectionEntry,
+    handle: str | None,
+    answered_calls: bool,
+    slipped_rounds: int,
+    schema_text: str | None,
+    misses: int,
 ) -> Parking[Outcome]:
     """One round. `slipped_rounds` counts the rounds just before it in which the model made a slip.
 
@@ -222,7 +227,7 @@ def loop_round(
     return "miss", to_json({"text": text, "advice": correction(miss, schema_text)})
 
 
-def _check_may_correct(entry: Entry, effect: Effect, slips: list[Slip], slipped_rounds: int) -> None:
+def _check_may_correct(entry: SectionEntry, effect: Effect, slips: list[Slip], slipped_rounds: int) -> None:
     """Raises the first slip's fault if the model has had its chances. In edition 1 an unknown tool gave it none."""
     for slip in slips:
         is_final = entry.run.setup.edition < 2 and slip.fault.kind == "out_of_scope_tool"
@@ -230,13 +235,13 @@ def _check_may_correct(entry: Entry, effect: Effect, slips: list[Slip], slipped_
             raise replace(slip.fault, cause=effect.id)
 
 
-def _overflows(entry: Entry, conversation: Conversation, request: ChatRequest) -> bool:
+def _overflows(entry: SectionEntry, conversation: Conversation, request: ChatRequest) -> bool:
     """Whether the messages, with room kept for the reply, are estimated not to fit the context window."""
     room = room_for_messages(entry, request)
     return room is not None and conversation.tokens(entry.chain.anchor) > room
 
 
-def room_for_messages(entry: Entry, request: ChatRequest) -> int | None:
+def room_for_messages(entry: SectionEntry, request: ChatRequest) -> int | None:
     """The model's window in tokens, less what is kept for the reply. None if it is unknown."""
     window = entry.run.setup.roles[request["role"]].context
     if window is None:
@@ -251,7 +256,7 @@ def _set_anchor(chain: Chain, request: ChatRequest, reply: ChatReply) -> None:
         chain.anchor = Anchor(request["messages"], max(tokens, 0))
 
 
-def exhaust_context(_: Entry, reason: str, detail: str | None = None) -> NoReturn:
+def exhaust_context(_: SectionEntry, reason: str, detail: str | None = None) -> NoReturn:
     if reason not in _OVERFLOW_REASONS:
         raise Fault(f'unknown overflow reason {quoted(reason)}; expected "precheck" or "provider"')
     message = f"context exhausted: {_OVERFLOW_REASONS[reason]}"
@@ -259,7 +264,7 @@ def exhaust_context(_: Entry, reason: str, detail: str | None = None) -> NoRetur
     raise Fault(message, "context_exhausted", {"reason": reason}, detail=detail, hint=hint)
 
 
-def exhaust_rounds(entry: Entry) -> NoReturn:
+def exhaust_rounds(entry: SectionEntry) -> NoReturn:
     hint = f"the model still called tools after {round_cap(entry)} rounds; `max_tool_iterations` sets that cap"
     raise Fault("tool-call loop did not converge", "tool_loop_exhausted", hint=hint)
 

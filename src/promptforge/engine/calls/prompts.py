@@ -12,7 +12,7 @@ from promptforge.engine.arguments import derive_arguments
 from promptforge.engine.calls.control import MAX_DEPTH
 from promptforge.engine.faults import Fault
 from promptforge.engine.library import File
-from promptforge.engine.state import NO_VAR, Chain, Entry, Parking
+from promptforge.engine.state import NO_VAR, Chain, Parking, SectionEntry
 from promptforge.prompt.arguments import child_arguments, child_store, declared_arguments
 from promptforge.prompt.tree import Frontmatter
 
@@ -20,7 +20,7 @@ _INPUT = "input"  # the parameter by which a model gives an offered prompt its d
 _LONGEST_TOOL_NAME = 64
 
 
-def _target(entry: Entry, function: str, holder: str | None, path: str) -> File:
+def _target(entry: SectionEntry, function: str, holder: str | None, path: str) -> File:
     run = entry.run
     files = run.shared.library.files
     name = (files[holder] if holder else run.bound.source).targets.get(path)
@@ -31,7 +31,7 @@ def _target(entry: Entry, function: str, holder: str | None, path: str) -> File:
 
 
 def run_prompt(
-    entry: Entry, holder: str | None, path: str, text: str | None, named: str | None, input: str | None
+    entry: SectionEntry, holder: str | None, path: str, text: str | None, named: str | None, input: str | None
 ) -> Parking[str]:
     """`prompts.run`. The arguments are either `text`, or `named` as JSON."""
     file = _target(entry, "run", holder, path)
@@ -46,7 +46,7 @@ def run_prompt(
     return _walk_child(entry, file, text, store)
 
 
-def _walk_child(entry: Entry, file: File, arguments: str, store: dict[str, bytes]) -> Parking[str]:
+def _walk_child(entry: SectionEntry, file: File, arguments: str, store: dict[str, bytes]) -> Parking[str]:
     """Runs a prompt as a chain of the caller's own task, as `call` runs a section."""
     caller = entry.chain
     if len(entry.run.callers) >= MAX_DEPTH:
@@ -66,7 +66,7 @@ def _walk_child(entry: Entry, file: File, arguments: str, store: dict[str, bytes
         caller.calling = False
 
 
-def offer_prompt(entry: Entry, holder: str | None, path: str) -> str:
+def offer_prompt(entry: SectionEntry, holder: str | None, path: str) -> str:
     """`prompts.offer`: makes the prompt a local tool of the section, and returns the tool's name."""
     file = _target(entry, "offer", holder, path)
     assert file.prompt
@@ -97,7 +97,7 @@ def _parameters(front: Frontmatter) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": required}
 
 
-def run_offered_prompt(entry: Entry, name: str, arguments: str) -> Parking[str]:
+def run_offered_prompt(entry: SectionEntry, name: str, arguments: str) -> Parking[str]:
     """The text for the model. A slip in its arguments goes back to it, and a failure of the prompt is raised."""
     file = entry.run.shared.library.files[entry.offered_prompts[name]]
     assert file.prompt
@@ -114,11 +114,11 @@ def run_offered_prompt(entry: Entry, name: str, arguments: str) -> Parking[str]:
     return wrap_untrusted(result, entry.run.setup)
 
 
-def find_module(entry: Entry, holder: str | None, path: str) -> str:
+def find_module(entry: SectionEntry, holder: str | None, path: str) -> str:
     return _target(entry, "require", holder, path).name
 
 
-def module_bytecode(entry: Entry, name: str) -> bytes:
+def module_bytecode(entry: SectionEntry, name: str) -> bytes:
     module = entry.run.shared.library.files[name].module
     assert module
     entry.run.blocks_by_line[module.line] = module

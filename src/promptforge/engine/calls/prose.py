@@ -6,7 +6,7 @@ from promptforge.base.json import from_json
 from promptforge.contract.errors import did_you_mean
 from promptforge.engine.calls.section import sys_fields
 from promptforge.engine.faults import Fault
-from promptforge.engine.state import Entry
+from promptforge.engine.state import SectionEntry
 from promptforge.prompt.placeholders import Placeholder, fault_hint, fault_message, scan
 
 
@@ -15,7 +15,7 @@ def item_text(item: str) -> str:
     return str(from_json(item)) if item.startswith('"') else item
 
 
-def prose_piece(entry: Entry, number: int) -> tuple[str, str | None, bool]:
+def prose_piece(entry: SectionEntry, number: int) -> tuple[str, str | None, bool]:
     """Text that is ready, then the path that Lua must resolve after it, and whether this is the end."""
     placeholders, tail = _scanned(entry)
     if number == len(placeholders):
@@ -39,7 +39,7 @@ def prose_piece(entry: Entry, number: int) -> tuple[str, str | None, bool]:
 
 
 def fail_placeholder(
-    entry: Entry, number: int, kind: str, detail: str | None = None, name: str | None = None, known: str = ""
+    entry: SectionEntry, number: int, kind: str, detail: str | None = None, name: str | None = None, known: str = ""
 ) -> NoReturn:
     """`name` is the key or global that is missing, and `known` has those that exist, one to a line."""
     assert entry.block and entry.block.prose
@@ -56,7 +56,7 @@ def fail_placeholder(
     )
 
 
-def _scanned(entry: Entry) -> tuple[list[Placeholder], str]:
+def _scanned(entry: SectionEntry) -> tuple[list[Placeholder], str]:
     block, scanned = entry.block, entry.run.scanned_prose
     if not block or not block.prose:
         return [], ""

@@ -12,7 +12,7 @@ from promptforge.contract.events import Logged
 from promptforge.engine.arguments import Arguments, for_lua
 from promptforge.engine.faults import Fault, prelude_fault
 from promptforge.engine.library import SPAN
-from promptforge.engine.state import Entry
+from promptforge.engine.state import SectionEntry
 from promptforge.prompt.names import RESERVED
 
 _MAX_LOG_CHARACTERS = 256
@@ -26,7 +26,7 @@ def result_text(value: str | float | bool) -> str:
     return plain_number(value) if isinstance(value, float) else str(value)
 
 
-def sys_fields(entry: Entry) -> dict[str, str | int]:
+def sys_fields(entry: SectionEntry) -> dict[str, str | int]:
     run = entry.run
     started = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=run.setup.started_ms)
     fields = {
@@ -42,39 +42,39 @@ def sys_fields(entry: Entry) -> dict[str, str | int]:
     return {name: value for name, value in fields.items() if isinstance(value, str | int)}
 
 
-def poll(entry: Entry) -> None:
+def poll(entry: SectionEntry) -> None:
     entry.run.check_may_go_on()
 
 
-def scalar_text(_: Entry, value: float | bool | None) -> str:
+def scalar_text(_: SectionEntry, value: float | bool | None) -> str:
     return "" if value is None else result_text(value)
 
 
-def float_json(_: Entry, number: float) -> str:
+def float_json(_: SectionEntry, number: float) -> str:
     return write_value(number)
 
 
-def quoted_text(_: Entry, text: str) -> str:
+def quoted_text(_: SectionEntry, text: str) -> str:
     return quoted(text)
 
 
-def position_text(entry: Entry, first_line: str, line: str) -> str | None:
+def position_text(entry: SectionEntry, first_line: str, line: str) -> str | None:
     block = entry.run.blocks_by_line.get(int(first_line[:18]))
     return f'[string "{block.label}"]:{block.line % SPAN + int(line[:9]) - 1}' if block else None
 
 
-def sys_field(entry: Entry, name: str) -> str | int:
+def sys_field(entry: SectionEntry, name: str) -> str | int:
     fields = sys_fields(entry)
     if name not in fields:
         raise Fault(f"runtime error: unknown sys field '{name}'", hint=did_you_mean(name, fields))
     return fields[name]
 
 
-def sys_json(entry: Entry) -> bytes:
+def sys_json(entry: SectionEntry) -> bytes:
     return to_json(sys_fields(entry))
 
 
-def log(entry: Entry, message: str | None) -> None:
+def log(entry: SectionEntry, message: str | None) -> None:
     most_events = entry.run.limits.log_events
     if entry.log_events >= most_events:
         raise Fault("lua log event budget exceeded", run_kind="Quota", run_message="lua log event quota exceeded")
@@ -92,54 +92,54 @@ def log(entry: Entry, message: str | None) -> None:
     entry.run.emit(Logged(text=message, chain=entry.chain.id))
 
 
-def untrusted(entry: Entry, text: str) -> str:
+def untrusted(entry: SectionEntry, text: str) -> str:
     return wrap_untrusted(text, entry.run.setup)
 
 
-def var_fields(entry: Entry) -> bytes:
+def var_fields(entry: SectionEntry) -> bytes:
     return to_json(list(entry.chain.var))
 
 
-def var_field(entry: Entry, name: str) -> str | None:
+def var_field(entry: SectionEntry, name: str) -> str | None:
     return entry.chain.var.get(name)
 
 
-def begin_var_snapshot(entry: Entry) -> None:
+def begin_var_snapshot(entry: SectionEntry) -> None:
     entry.vm.var_snapshot = entry.chain.var = dict(entry.chain.var)
 
 
-def set_var_field(entry: Entry, name: str, value: str | None) -> None:
+def set_var_field(entry: SectionEntry, name: str, value: str | None) -> None:
     if value:
         entry.chain.var[name] = value
     else:
         entry.chain.var.pop(name, None)
 
 
-def show_var_field(entry: Entry, name: str, value: str | None) -> None:
+def show_var_field(entry: SectionEntry, name: str, value: str | None) -> None:
     entry.chain.var_changes[name] = value or None
     entry.changed_var_fields.append(name)
     entry.run.var_allowance.spend(len(value or ""))
 
 
-def withhold_var(entry: Entry) -> None:
+def withhold_var(entry: SectionEntry) -> None:
     entry.withholds_var = True
     entry.run.var_allowance.use_up()
 
 
-def argv_json(entry: Entry) -> str | bytes | None:
+def argv_json(entry: SectionEntry) -> str | bytes | None:
     argv = entry.chain.arguments.argv
     return for_lua("argv", argv, entry.run.setup.edition) if isinstance(argv, bytes) else argv  # text came from Lua
 
 
-def repair_argv(entry: Entry, argv: str | None) -> None:
+def repair_argv(entry: SectionEntry, argv: str | None) -> None:
     entry.chain.arguments = Arguments(entry.chain.arguments.text, argv or None)
 
 
-def fail_prelude(_: Entry, plugin_id: str, error: str) -> None:
+def fail_prelude(_: SectionEntry, plugin_id: str, error: str) -> None:
     raise prelude_fault(plugin_id, error)
 
 
-def claim_global(entry: Entry, plugin_id: str, name: str) -> None:
+def claim_global(entry: SectionEntry, plugin_id: str, name: str) -> None:
     front = entry.run.prompt.front
     if name in entry.prelude_globals:
         why = f"which Plugin `{entry.prelude_globals[name]}`'s prelude already defines"
@@ -153,7 +153,7 @@ def claim_global(entry: Entry, plugin_id: str, name: str) -> None:
     raise Fault(f"Plugin `{plugin_id}`: its prelude defines the global `{name}`, {why}")
 
 
-def note_caught(entry: Entry, message: str) -> bool:
+def note_caught(entry: SectionEntry, message: str) -> bool:
     """Keeps an error that the author caught, for the run's report. Gives whether there is room for another."""
     entry.caught += (message,)
     return len(entry.caught) < _MOST_CAUGHT

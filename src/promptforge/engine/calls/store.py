@@ -5,7 +5,7 @@ from typing import Any
 from promptforge.base.json import to_json
 from promptforge.contract.errors import PromptError
 from promptforge.engine.faults import Fault
-from promptforge.engine.state import Entry, Parking
+from promptforge.engine.state import Parking, SectionEntry
 from promptforge.engine.store import range_fault
 from promptforge.engine.store_paths import Glob, check_path
 
@@ -13,7 +13,7 @@ _RANGED_READS = ("read", "read_numbered")
 _WRITES = ("write", "append", "str_replace")
 
 
-def store_now(entry: Entry, operation: str, path: str, *arguments: Any) -> Any:
+def store_now(entry: SectionEntry, operation: str, path: str, *arguments: Any) -> Any:
     """Does one store operation without giving up the task's turn."""
     try:
         return _claim_and_do(entry, operation, path, *arguments)
@@ -24,7 +24,7 @@ def store_now(entry: Entry, operation: str, path: str, *arguments: Any) -> Any:
         raise
 
 
-def _claim_and_do(entry: Entry, operation: str, path: str, *arguments: Any) -> Any:
+def _claim_and_do(entry: SectionEntry, operation: str, path: str, *arguments: Any) -> Any:
     run = entry.run
     if operation == "glob":
         glob = Glob(path)
@@ -40,7 +40,7 @@ def _claim_and_do(entry: Entry, operation: str, path: str, *arguments: Any) -> A
     return getattr(run.store, operation)(path, *arguments)
 
 
-def store_and_park(entry: Entry, operation: str, path: str, *arguments: Any) -> Parking[Any]:
+def store_and_park(entry: SectionEntry, operation: str, path: str, *arguments: Any) -> Parking[Any]:
     """Does one store operation, then lets other tasks run, whether or not it failed."""
     turn_for_others = entry.run.scheduler.park_on_store(entry.chain.task)
     try:

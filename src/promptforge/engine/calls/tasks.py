@@ -11,7 +11,7 @@ from promptforge.engine.calls.prose import item_text
 from promptforge.engine.calls.section import result_text
 from promptforge.engine.faults import Fault
 from promptforge.engine.scheduler import Wait, timer_for
-from promptforge.engine.state import Entry, Parking, Task
+from promptforge.engine.state import Parking, SectionEntry, Task
 from promptforge.prompt.tree import resolve_worker
 
 _TASK_ID = re.compile(r"0*[0-9]{1,10}(?:\.0*[0-9]{1,10})*+")
@@ -34,7 +34,7 @@ def _checked_id(text: str) -> str:
     return task_id
 
 
-def _owned(entry: Entry, text: str, or_self: bool = False) -> Task:
+def _owned(entry: SectionEntry, text: str, or_self: bool = False) -> Task:
     task_id = _checked_id(text)
     if task := entry.chain.tasks.get(task_id):
         return task
@@ -44,23 +44,23 @@ def _owned(entry: Entry, text: str, or_self: bool = False) -> Task:
     raise Fault(f"task `{task_id}` is not a task this chain owns", "task_not_owned", {"task": task_id})
 
 
-def start_task(entry: Entry, reference: str, input: str | None, origin: Literal["author", "model"]) -> Task:
+def start_task(entry: SectionEntry, reference: str, input: str | None, origin: Literal["author", "model"]) -> Task:
     check_depth(entry.chain, "call")
     return entry.run.spawn(entry.chain, resolved(reference, entry.section, rule=resolve_worker), input, origin)
 
 
-def spawn(entry: Entry, reference: str, input: str | None, item: str | None, index: int | None) -> str:
+def spawn(entry: SectionEntry, reference: str, input: str | None, item: str | None, index: int | None) -> str:
     task = start_task(entry, reference, input, "author")
     task.item, task.index = item, index
     return task.id
 
 
-def _deliver(entry: Entry, task: Task) -> None:
+def _deliver(entry: SectionEntry, task: Task) -> None:
     task.delivered = task.state == "done"
     entry.run.join(task)
 
 
-def join(entry: Entry, ids: str, timeout: float | None, for_all: bool) -> Parking[bytes]:
+def join(entry: SectionEntry, ids: str, timeout: float | None, for_all: bool) -> Parking[bytes]:
     """The set of the ids, as they were spelled, whose tasks this wait delivers."""
     if timeout is not None and not is_timeout(timeout):
         raise Fault(f"timeout must be a non-negative finite number of seconds, got {result_text(timeout)}")
@@ -75,7 +75,7 @@ def join(entry: Entry, ids: str, timeout: float | None, for_all: bool) -> Parkin
     return to_json({text: True for text, task_id in spellings.items() if task_id in delivered})
 
 
-def _undelivered(entry: Entry, task_id: str) -> Task:
+def _undelivered(entry: SectionEntry, task_id: str) -> Task:
     task = _owned(entry, task_id)
     if task.delivered:
         message = f"task `{task_id}` was already delivered: a task's result is taken by one wait"
@@ -83,7 +83,7 @@ def _undelivered(entry: Entry, task_id: str) -> Task:
     return task
 
 
-def task_outcome(entry: Entry, text: str) -> tuple[bool, str] | tuple[bool, bytes, bytes]:
+def task_outcome(entry: SectionEntry, text: str) -> tuple[bool, str] | tuple[bool, bytes, bytes]:
     task = _owned(entry, text)
     if task.result is not None:
         return True, task.result
@@ -91,7 +91,7 @@ def task_outcome(entry: Entry, text: str) -> tuple[bool, str] | tuple[bool, byte
     return False, *replace(fault, worded=True).to_lua()
 
 
-def task_is_ready(entry: Entry, text: str) -> bool:
+def task_is_ready(entry: SectionEntry, text: str) -> bool:
     return not _owned(entry, text).live
 
 
@@ -112,28 +112,28 @@ def status_of(task: Task) -> dict[str, Any]:
     return {name: value for name, value in status.items() if value is not None}
 
 
-def task_status(entry: Entry, text: str) -> bytes:
+def task_status(entry: SectionEntry, text: str) -> bytes:
     return to_json(status_of(_owned(entry, text, or_self=True)))
 
 
-def pending_tasks(entry: Entry, origin: str | None) -> bytes:
+def pending_tasks(entry: SectionEntry, origin: str | None) -> bytes:
     if origin not in (None, "author", "model"):
         raise Fault(f"pending filter origin must be `author` or `model`, got `{origin}`")
     return to_json([{"task": task.id} for task in entry.chain.live_tasks.values() if origin in (None, task.origin)])
 
 
-def note_task(entry: Entry, text: str) -> None:
+def note_task(entry: SectionEntry, text: str) -> None:
     entry.chain.task.note = text
 
 
-def cancel_task(entry: Entry, text: str) -> None:
+def cancel_task(entry: SectionEntry, text: str) -> None:
     task = _owned(entry, text)
     if task.live:
         entry.run.stop(task, "cancelled")
         entry.run.notify(task, "was canceled: the author cancelled it")
 
 
-def task_concurrency(entry: Entry, limit: float | None) -> int:
+def task_concurrency(entry: SectionEntry, limit: float | None) -> int:
     chain = entry.chain
     if limit is not None:
         if limit >= 2**64:
@@ -143,11 +143,11 @@ def task_concurrency(entry: Entry, limit: float | None) -> int:
     return chain.limit
 
 
-def edition(entry: Entry) -> int:
+def edition(entry: SectionEntry) -> int:
     return entry.run.setup.edition
 
 
-def begin_fanout(entry: Entry, size: int) -> None:
+def begin_fanout(entry: SectionEntry, size: int) -> None:
     if size > entry.run.limits.fanout_items:
         error = entry.run.limits.exceeded("fanout_items", f"a fan-out of {size} members")
         _, error.line = entry.run.shared.running_at
@@ -156,11 +156,11 @@ def begin_fanout(entry: Entry, size: int) -> None:
     entry.members = []
 
 
-def add_member(entry: Entry, item: str) -> None:
+def add_member(entry: SectionEntry, item: str) -> None:
     entry.members.append(item)
 
 
-def fanout(entry: Entry, reference: str, problem: str | None) -> Parking[int]:
+def fanout(entry: SectionEntry, reference: str, problem: str | None) -> Parking[int]:
     """The child number of the first arm. `problem` is why the member after the last has no JSON form."""
     first_arm = entry.chain.children
     arms = _spawn_arms(entry, reference) if entry.members else []
@@ -181,7 +181,7 @@ def fanout(entry: Entry, reference: str, problem: str | None) -> Parking[int]:
     return first_arm
 
 
-def _spawn_arms(entry: Entry, reference: str) -> list[Task]:
+def _spawn_arms(entry: SectionEntry, reference: str) -> list[Task]:
     members, entry.members = entry.members, []
     check_depth(entry.chain, "fanout")
     worker = resolved(reference, entry.section, rule=resolve_worker)
@@ -191,7 +191,7 @@ def _spawn_arms(entry: Entry, reference: str) -> list[Task]:
     return arms
 
 
-def _gather(entry: Entry, arms: list[Task]) -> Parking[None]:
+def _gather(entry: SectionEntry, arms: list[Task]) -> Parking[None]:
     worker = arms[0].target.name
     with Wait(entry, arms) as wait:
         for done in range(len(arms)):
@@ -205,7 +205,7 @@ def _gather(entry: Entry, arms: list[Task]) -> Parking[None]:
     entry.run.emit(Progressed(text=worker, chain=entry.chain.id, done=len(arms), total=len(arms)))
 
 
-def arm_result(entry: Entry, child_number: int, reads_outcome: bool) -> tuple[str, bool]:
+def arm_result(entry: SectionEntry, child_number: int, reads_outcome: bool) -> tuple[str, bool]:
     arm = entry.chain.tasks[f"{entry.chain.id}.{child_number}"]
     if reads_outcome:
         entry.run.shared.unnoticed_arms.pop(arm.id, None)

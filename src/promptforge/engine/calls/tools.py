@@ -16,7 +16,7 @@ from promptforge.contract.plugins import USER_INPUT
 from promptforge.engine.arguments import for_lua, parse_json
 from promptforge.engine.calls.model_tasks import BUILT_INS, built_in_offers
 from promptforge.engine.faults import Fault
-from promptforge.engine.state import Entry, Parking
+from promptforge.engine.state import Parking, SectionEntry
 from promptforge.prompt.names import NAME_GRAMMAR, is_name
 
 _PARAMETER_TYPES = ("string", "integer", "number", "boolean")
@@ -36,20 +36,20 @@ def _listed(names: Iterable[str]) -> str:
     return "[" + ", ".join(map(quoted, sorted(names))) + "]"
 
 
-def _check_bound(entry: Entry, call: str, alias: str) -> None:
+def _check_bound(entry: SectionEntry, call: str, alias: str) -> None:
     check_alias(alias)
     if alias not in entry.run.slots:
         hint = did_you_mean(alias, entry.run.slots) or "bind the alias under `tools:` in the frontmatter"
         raise Fault(f"{call} alias {quoted(alias)} is not a bound tool slot", hint=hint)
 
 
-def _named_by(entry: Entry, call: str, alias: str, description: str | None) -> list[str]:
+def _named_by(entry: SectionEntry, call: str, alias: str, description: str | None) -> list[str]:
     """The alias itself, or for `OWNER/PLUGIN/*` the names of all that Plugin's tools."""
     run, plugin = entry.run, alias.removesuffix("/*")
     if plugin == alias or run.setup.edition < 2:
         _check_bound(entry, call, alias)
         return [alias]
-    declared = [own.id for own in run.prompt.front.plugins]
+    declared = [declared_plugin.id for declared_plugin in run.prompt.front.plugins]
     if plugin not in declared:
         hint = did_you_mean(plugin, declared) or "declare it under `plugins:` in the frontmatter"
         raise Fault(f"{call}: the Plugin {quoted(plugin)} is not declared", hint=hint)
@@ -60,7 +60,7 @@ def _named_by(entry: Entry, call: str, alias: str, description: str | None) -> l
     return sorted(name for name, path in run.bound.tool_paths.items() if path.startswith(f"{plugin}/"))
 
 
-def _path_of(entry: Entry, name: str) -> str:
+def _path_of(entry: SectionEntry, name: str) -> str:
     """The path behind an alias, or behind a name that a `*` has offered here. Any other name may be a path itself."""
     run = entry.run
     if name in run.slots:
@@ -72,18 +72,18 @@ def _scope(overrides: dict[str, str | None], alias: str, description: str | None
     overrides[alias] = overrides.get(alias) if description is None else description
 
 
-def add_tools(entry: Entry, description: str | None, *aliases: str) -> None:
+def add_tools(entry: SectionEntry, description: str | None, *aliases: str) -> None:
     names = [name for alias in aliases for name in _named_by(entry, "tools.add", alias, description)]
     for name in names:
         _scope(entry.added_tools, name, description)
 
 
-def always_offer(entry: Entry, alias: str, description: str | None) -> None:
+def always_offer(entry: SectionEntry, alias: str, description: str | None) -> None:
     for name in _named_by(entry, "tools.always", alias, description):
         _scope(entry.run.always_offered, name, description)
 
 
-def add_local_tool(entry: Entry, alias: str, description: str, specs: str) -> None:
+def add_local_tool(entry: SectionEntry, alias: str, description: str, specs: str) -> None:
     check_alias(alias)
     if alias in entry.run.slots:
         raise Fault(f"tools.add_local alias {quoted(alias)} duplicates a bound tool slot")
@@ -109,13 +109,13 @@ def _property(name: str, spec: Any) -> dict[str, str]:
     return described
 
 
-def tool_fields(entry: Entry, alias: str) -> bytes:
+def tool_fields(entry: SectionEntry, alias: str) -> bytes:
     tool = entry.run.catalog[entry.run.slots[alias]]
     fields = {"name": alias, "description": tool.description, "wire_name": tool.name}
     return to_json({**fields, "parameters": {}, "untrusted": False})
 
 
-def offers(entry: Entry) -> list[ToolOffer]:
+def offers(entry: SectionEntry) -> list[ToolOffer]:
     scoped = entry.run.always_offered | entry.added_tools
     offered = [_bound_offer(entry, alias) for alias in scoped if alias not in entry.local_tools]
     offered += entry.local_tools.values()
@@ -124,7 +124,7 @@ def offers(entry: Entry) -> list[ToolOffer]:
     return offered
 
 
-def _bound_offer(entry: Entry, alias: str) -> ToolOffer:
+def _bound_offer(entry: SectionEntry, alias: str) -> ToolOffer:
     run = entry.run
     tool = run.catalog[_path_of(entry, alias)]
     if not isinstance(tool.parameters, dict):
@@ -134,7 +134,7 @@ def _bound_offer(entry: Entry, alias: str) -> ToolOffer:
     return {"name": alias, "description": description, "parameters": tool.parameters}
 
 
-def out_of_scope(entry: Entry, name: str, offered: set[str]) -> Fault:
+def out_of_scope(entry: SectionEntry, name: str, offered: set[str]) -> Fault:
     """The fault for a model's call to a tool that it was not offered."""
     message = f"tool {quoted(name)} is not in this section's scope; in-scope aliases: {_listed(offered)}"
     if name in entry.run.slots:
@@ -142,7 +142,7 @@ def out_of_scope(entry: Entry, name: str, offered: set[str]) -> Fault:
     return Fault(message, "out_of_scope_tool", {"name": name})
 
 
-def route_tool_call(entry: Entry, name: str, by: str) -> str:
+def route_tool_call(entry: SectionEntry, name: str, by: str) -> str:
     """Counts the call, and says who runs it: `task`, `local` or `plugin`."""
     run = entry.run
     if name in BUILT_INS and by == "model":
@@ -155,7 +155,7 @@ def route_tool_call(entry: Entry, name: str, by: str) -> str:
     return "local" if name in entry.local_tools else "plugin"
 
 
-def _begin_counting(entry: Entry) -> dict[str, int]:
+def _begin_counting(entry: SectionEntry) -> dict[str, int]:
     run = entry.run
     if entry.call_counts is None:
         entry.call_counts = {}
@@ -166,7 +166,7 @@ def _begin_counting(entry: Entry) -> dict[str, int]:
     return entry.call_counts
 
 
-def call_tool(entry: Entry, name: str, arguments: str, by: str) -> Parking[tuple[str | bytes, bool]]:
+def call_tool(entry: SectionEntry, name: str, arguments: str, by: str) -> Parking[tuple[str | bytes, bool]]:
     """The result, and whether it is JSON for Lua to decode."""
     run = entry.run
     path = _path_of(entry, name)
@@ -193,7 +193,7 @@ def call_tool(entry: Entry, name: str, arguments: str, by: str) -> Parking[tuple
         raise Fault(f"{_FAILED}structured tool {quoted(name)} returned invalid JSON", "tool", cause=effect.id) from None
 
 
-def _ask_operator(entry: Entry, text: Any, by: str) -> Parking[tuple[Effect, Answer]]:
+def _ask_operator(entry: SectionEntry, text: Any, by: str) -> Parking[tuple[Effect, Answer]]:
     """Asks a question, and gives its answer as a trusted tool would."""
     effect, answer = yield from entry.run.perform(
         entry, "question", {"form": "message", "text": text}, may_be_caught=by != "model"
@@ -203,7 +203,7 @@ def _ask_operator(entry: Entry, text: Any, by: str) -> Parking[tuple[Effect, Ans
     return effect, {"text": _NO_OPERATOR if answer is None else answer, "trusted": True}
 
 
-def call_count(entry: Entry, alias: str) -> int:
+def call_count(entry: SectionEntry, alias: str) -> int:
     counts = entry.call_counts or {}
     if alias in counts:
         return counts[alias]
@@ -216,7 +216,7 @@ def call_count(entry: Entry, alias: str) -> int:
     raise Fault(message)
 
 
-def call_counts_json(entry: Entry) -> bytes:
+def call_counts_json(entry: SectionEntry) -> bytes:
     return to_json(entry.call_counts)
 
 

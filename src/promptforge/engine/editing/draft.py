@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import get_args, get_type_hints
 
-from promptforge.base.yaml_draft import Entry, YamlDraft
+from promptforge.base.yaml_draft import DraftScalar, YamlDraft
 from promptforge.contract.editing import (
     Draft,
     Kind,
@@ -221,12 +221,12 @@ class Header:
     def __init__(self, text: str, span: Span) -> None:
         self._text, self._start = text, span.start
         self._yaml = YamlDraft(span.of(text))
-        self._values = [entry for entry in self._yaml.entries if not entry.is_key and entry.text]
-        self.plugins = {entry.text for entry in self._values if entry.keys in (("plugins",), ("plugins", "ref"))}
+        self._values = [scalar for scalar in self._yaml.scalars if not scalar.is_key and scalar.text]
+        self.plugins = {scalar.text for scalar in self._values if scalar.keys in (("plugins",), ("plugins", "ref"))}
         self.roles = self._declared("models", "variable", "A model role.")
         self.aliases = self._declared("tools", "variable", "A tool.")
         self.arguments = self._declared("args", "field", "An argument.")
-        if not any(entry.is_key and not entry.path and entry.text == "args" for entry in self._yaml.entries):
+        if not any(scalar.is_key and not scalar.path and scalar.text == "args" for scalar in self._yaml.scalars):
             self.arguments = [Name(IMPLICIT_ARGUMENT, "field", "The argument string, since there is no `args:` key.")]
 
     @property
@@ -247,15 +247,15 @@ class Header:
 
     def _declared(self, key: str, kind: Kind, what: str) -> list[Name]:
         details: dict[str, list[str]] = {}
-        for entry in self._values:
-            if len(entry.keys) > 1 and entry.keys[0] == key:
-                label = f"{entry.keys[2]}: " if len(entry.keys) > 2 else ""
-                details.setdefault(entry.keys[1], []).append(f"\n- {label}{entry.text}")
+        for scalar in self._values:
+            if len(scalar.keys) > 1 and scalar.keys[0] == key:
+                label = f"{scalar.keys[2]}: " if len(scalar.keys) > 2 else ""
+                details.setdefault(scalar.keys[1], []).append(f"\n- {label}{scalar.text}")
         return [
-            Name(entry.text, kind, what + "".join(details.get(entry.text, ())), self._span(entry))
-            for entry in self._yaml.entries
-            if entry.is_key and entry.path == (key,) and entry.text
+            Name(scalar.text, kind, what + "".join(details.get(scalar.text, ())), self._span(scalar))
+            for scalar in self._yaml.scalars
+            if scalar.is_key and scalar.path == (key,) and scalar.text
         ]
 
-    def _span(self, entry: Entry) -> Span:
-        return Span(self._start + entry.start, self._start + entry.end)
+    def _span(self, scalar: DraftScalar) -> Span:
+        return Span(self._start + scalar.start, self._start + scalar.end)

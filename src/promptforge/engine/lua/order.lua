@@ -26,8 +26,8 @@ local function false_first(a, b) return b and not a end
 local function sort_others(keys, t)
   local likeness = {}
   for _, key in ipairs(keys) do
-    local own = (type(key) == "string" or type(key) == "number") and tostring(key) or data.encode(key)
-    likeness[key] = type(key) .. (own or "") .. (data.encode(rawget(t, key)) or "")
+    local spelling = (type(key) == "string" or type(key) == "number") and tostring(key) or data.encode(key)
+    likeness[key] = type(key) .. (spelling or "") .. (data.encode(rawget(t, key)) or "")
   end
   table.sort(keys, function(a, b) return likeness[a] < likeness[b] end)
 end

@@ -9,10 +9,10 @@ local VISIBLE = [[assert error getmetatable ipairs next pairs pcall select setme
 local function run(id, bytecode)
   local visible = { var = frozen.var(engine.var.view, "var") }
   for name in string.gmatch(VISIBLE, "%S+") do visible[name] = rawget(entry.env, name) end
-  local own = setmetatable({}, { __index = visible, __metatable = false })
-  local ok, failure = stdlib.pcall(assert(load(bytecode, id, "b", own)))
+  local defined = setmetatable({}, { __index = visible, __metatable = false })
+  local ok, failure = stdlib.pcall(assert(load(bytecode, id, "b", defined)))
   if not ok then host.ask("fail_prelude", id, stdlib.tostring(failure)) end
-  return own
+  return defined
 end
 
 local function sealed(id, name, t)

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from promptforge.base.yaml_draft import Entry, KeyPath, YamlDraft
+from promptforge.base.validation import KeyPath
+from promptforge.base.yaml_draft import DraftScalar, YamlDraft
 from promptforge.contract.editing import (
     Draft,
     Kind,
@@ -47,10 +48,10 @@ class PipelineDraft(Draft):
         self._text, self._limits = text, limits
         self._yaml = YamlDraft(text)
         # The scalars of each argument and step, by a path such as ("actions", 0).
-        self._parts: dict[KeyPath, list[Entry]] = defaultdict(list)
-        for entry in self._yaml.entries:
-            self._parts[entry.path[:2]].append(entry)
-        self._values = {entry.path: entry.text for entry in self._yaml.entries if not entry.is_key}
+        self._parts: dict[KeyPath, list[DraftScalar]] = defaultdict(list)
+        for scalar in self._yaml.scalars:
+            self._parts[scalar.path[:2]].append(scalar)
+        self._values = {scalar.path: scalar.text for scalar in self._yaml.scalars if not scalar.is_key}
 
     def word_at(self, offset: int) -> Word | None:
         if not (typed := self._yaml.at(offset)):
@@ -73,8 +74,8 @@ class PipelineDraft(Draft):
     def outline(self) -> list[Symbol]:
         symbols = []
         for name, part in self._named_parts():
-            entries = self._parts[part]
-            span = Span(entries[0].start, entries[-1].end)
+            scalars = self._parts[part]
+            span = Span(scalars[0].start, scalars[-1].end)
             detail = self._field(part, "run" if name.kind == "step" else "input")
             candidates = [
                 Symbol(each.text, each.kind, "", each.definition, each.definition)
@@ -92,12 +93,12 @@ class PipelineDraft(Draft):
 
     def rename(self, offset: int, new_name: str) -> list[Replacement]:
         old_name = self.name_to_rename(offset).of(self._text)
-        return rename_tag(self._text, self._yaml.entries, old_name, new_name.strip(), self._limits)
+        return rename_tag(self._text, self._yaml.scalars, old_name, new_name.strip(), self._limits)
 
-    def _tag_word(self, typed: Entry, offset: int) -> Word:
+    def _tag_word(self, typed: DraftScalar, offset: int) -> Word:
         """Only a whole scalar names a tag: in `data: a list`, the word `list` is text."""
-        values = (entry for entry in self._parts[typed.path[:2]] if not entry.is_key and entry.text)
-        whole = next((entry for entry in values if entry.path == typed.path), None)
+        values = (scalar for scalar in self._parts[typed.path[:2]] if not scalar.is_key and scalar.text)
+        whole = next((scalar for scalar in values if scalar.path == typed.path), None)
         span = text_span(self._text, whole) if whole else word_span(self._text, offset)
         if not span.touches(offset):
             span = word_span(self._text, offset)
@@ -105,7 +106,7 @@ class PipelineDraft(Draft):
             return Word.among(self._tags(), span, self._text)._replace(choices=())
         return Word.among(self._tags(except_for=typed.path[:2]), span, self._text)
 
-    def _in_pipe(self, typed: Entry, span: Span) -> list[Name]:
+    def _in_pipe(self, typed: DraftScalar, span: Span) -> list[Name]:
         before = typed.text[: len(typed.text) - (typed.end - span.start)]
         if before.endswith("{") and not before.endswith("{{"):
             return self._tags(except_for=typed.path[:2])
@@ -119,26 +120,26 @@ class PipelineDraft(Draft):
     def _named_parts(self) -> list[tuple[Name, KeyPath]]:
         """The arguments and steps, in file order."""
         named = []
-        for entry in self._yaml.entries:
-            if entry.is_key or not entry.text.strip() or entry.keys not in (TAG, ("args", "name")):
+        for scalar in self._yaml.scalars:
+            if scalar.is_key or not scalar.text.strip() or scalar.keys not in (TAG, ("args", "name")):
                 continue
-            part = entry.path[:2]
-            kind: Kind = "step" if entry.keys == TAG else "variable"
+            part = scalar.path[:2]
+            kind: Kind = "step" if scalar.keys == TAG else "variable"
             if kind == "step":
                 text = f"The output of a `{self._field(part, 'run')}` step."
                 text += f"\n\n`````text\n{self._field(part, 'action')[:600].rstrip()}\n`````"
             else:
                 text = f"An argument of the type `{self._field(part, 'input')}`. {self._field(part, 'help')}"
-            named.append((Name(entry.text, kind, text, text_span(self._text, entry)), part))
+            named.append((Name(scalar.text, kind, text, text_span(self._text, scalar)), part))
         return named
 
     def _candidates(self, step: KeyPath) -> list[Name]:
         names: dict[str, Name] = {}
-        for entry in self._parts[step]:
-            if entry.keys == ("actions", "val", "name") and entry.text.strip() and entry.text not in names:
-                fields = [(key, self._field(entry.path[:-1], key)) for key in ("data", "when", "mods")]
+        for scalar in self._parts[step]:
+            if scalar.keys == ("actions", "val", "name") and scalar.text.strip() and scalar.text not in names:
+                fields = [(key, self._field(scalar.path[:-1], key)) for key in ("data", "when", "mods")]
                 text = "A candidate of this step." + "".join(f"\n- {key}: `{value}`" for key, value in fields if value)
-                names[entry.text] = Name(entry.text, "field", text, text_span(self._text, entry))
+                names[scalar.text] = Name(scalar.text, "field", text, text_span(self._text, scalar))
         return list(names.values())
 
     def _field(self, mapping: KeyPath, key: str) -> str:

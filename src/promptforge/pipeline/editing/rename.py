@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from promptforge.base.yaml_draft import Entry
+from promptforge.base.yaml_draft import DraftScalar
 from promptforge.base.yaml_reader import Scalar
 from promptforge.contract.editing import RenameRefusedError, Replacement, Span, replaced
 from promptforge.contract.errors import PromptError
@@ -20,13 +20,13 @@ PIPES = (*GUARDS, ("actions", "val", "mods"))
 _WORD = re.compile(r"\w+")
 
 
-def text_span(text: str, entry: Entry) -> Span:
+def text_span(text: str, scalar: DraftScalar) -> Span:
     """Where a scalar's text stands, inside any quotes. All of the scalar, if it is written with escapes."""
-    start = text.rfind(entry.text, entry.start, entry.end)
-    return Span(start, start + len(entry.text)) if start >= 0 else Span(entry.start, entry.end)
+    start = text.rfind(scalar.text, scalar.start, scalar.end)
+    return Span(start, start + len(scalar.text)) if start >= 0 else Span(scalar.start, scalar.end)
 
 
-def rename_tag(text: str, entries: Sequence[Entry], old: str, new: str, limits: Limits) -> list[Replacement]:
+def rename_tag(text: str, scalars: Sequence[DraftScalar], old: str, new: str, limits: Limits) -> list[Replacement]:
     before = _load(text, limits, "its uses cannot be found until this is fixed")
     if new == old:
         return []
@@ -34,7 +34,7 @@ def rename_tag(text: str, entries: Sequence[Entry], old: str, new: str, limits: 
         raise RenameRefusedError("a tag that operators can read has only letters, digits and `_`")
     if new in before.tags or new == "query":
         raise RenameRefusedError(f"`{new}` is already the name of an argument, a step or the query")
-    replacements = [Replacement(span, new) for span in _uses(text, entries, old)]
+    replacements = [Replacement(span, new) for span in _uses(text, scalars, old)]
     after = _load(replaced(text, replacements), limits, f"with the tag `{new}` the file would not load")
     for (line, meant), (_, means) in zip(_meaning(before, {old: new}), _meaning(after, {}), strict=False):
         if meant != means:
@@ -50,13 +50,13 @@ def _load(text: str, limits: Limits, refusal: str) -> Pipeline:
         raise RenameRefusedError(f"{refusal}: {error.message}") from None
 
 
-def _uses(text: str, entries: Sequence[Entry], tag: str) -> Iterator[Span]:
+def _uses(text: str, scalars: Sequence[DraftScalar], tag: str) -> Iterator[Span]:
     braced = re.compile(r"\{\{\w+\}\}|\{(" + re.escape(tag) + r")\}")  # double braces are an escape
-    for entry in entries:
-        if entry.keys in (TAG, *SOURCES) and entry.text == tag:
-            yield text_span(text, entry)
-        elif entry.keys in PIPES and _WORD.fullmatch(tag):  # only such a tag can be read in a pipe
-            yield from (Span(*found.span(1)) for found in braced.finditer(text, entry.start, entry.end) if found[1])
+    for scalar in scalars:
+        if scalar.keys in (TAG, *SOURCES) and scalar.text == tag:
+            yield text_span(text, scalar)
+        elif scalar.keys in PIPES and _WORD.fullmatch(tag):  # only such a tag can be read in a pipe
+            yield from (Span(*found.span(1)) for found in braced.finditer(text, scalar.start, scalar.end) if found[1])
 
 
 def _meaning(pipeline: Pipeline, renamed: Mapping[str, str]) -> Iterator[tuple[int, object]]:
