@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from promptforge.base.validation import KeyPath, ShapeError, validated
-from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence, YamlError, read_yaml
+from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence, YamlError, node_at, read_yaml
 from promptforge.config.settings import ModelSpec
 from promptforge.contract.errors import PromptError, did_you_mean
 from promptforge.contract.limits import Limits
@@ -176,7 +176,7 @@ def _read_file(path: Path, limits: Limits) -> VibeFile:
     try:
         return validated(data, VibeFile)
     except ShapeError as error:
-        node = _node_at(root, error.path)
+        node = node_at(root, error.path)
         raise _failure(path, _message(error), node, _hint(error, node)) from None
 
 
@@ -199,15 +199,6 @@ def _scalar_data(scalar: Scalar, key: str | int) -> Any:
     if scalar.value is None and key not in _REQUIRED_TEXT_KEYS:
         return None
     return scalar.text
-
-
-def _node_at(node: Node, keys: KeyPath) -> Node:
-    for key in keys:
-        if isinstance(node, Mapping):
-            node = next(value for name, value in node.pairs if name.text == key)
-        elif isinstance(node, Sequence):
-            node = node.items[int(key)]
-    return node
 
 
 def _message(error: ShapeError) -> str:

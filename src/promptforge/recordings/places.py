@@ -3,7 +3,7 @@
 from typing import Any
 
 from promptforge.base.validation import KeyPath, ShapeError, validated
-from promptforge.base.yaml_reader import Mapping, Node, Sequence, YamlError
+from promptforge.base.yaml_reader import Mapping, Node, Sequence, YamlError, node_at
 from promptforge.contract.errors import did_you_mean
 
 
@@ -18,7 +18,7 @@ class Place:
         return Place(self._root, self._path + steps)
 
     def fault(self, message: str) -> YamlError:
-        node = self._node()
+        node = node_at(self._root, self._path)
         return YamlError(message, node.line, node.column)
 
     def validated(self, data: object, shape: Any) -> Any:
@@ -35,28 +35,8 @@ class Place:
         message = f"`{key}` is not a key of {_name_of(self._path)}"
         if guess := did_you_mean(key, choices):
             message += f"; {guess}"
-        node = self._node()
-        if isinstance(node, Mapping):
-            node = next((written for written, _ in node.pairs if written.text == key), node)
+        node = node_at(self._root, (*self._path, key), at_key=True)
         return YamlError(message, node.line, node.column)
-
-    def _node(self) -> Node:
-        """The value's node, or the nearest one above it if the file does not spell it out."""
-        node = self._root
-        for step in self._path:
-            child = child_of(node, step)
-            if child is None:
-                break
-            node = child
-        return node
-
-
-def child_of(node: Node, step: str | int) -> Node | None:
-    if isinstance(node, Mapping):
-        return next((value for key, value in node.pairs if key.text == step), None)
-    if isinstance(node, Sequence) and isinstance(step, int):
-        return node.items[step]
-    return None
 
 
 def refuse_repeated_keys(node: Node) -> None:

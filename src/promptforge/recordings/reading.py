@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from promptforge.base.version import VERSION
-from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, plain_data, read_yaml
+from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, child_of, plain_data, read_yaml
 from promptforge.contract import format1
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError
@@ -18,7 +18,7 @@ from promptforge.contract.setup import EDITION, LEFT_OUT, ActivePlugin, BoundMod
 from promptforge.contract.source import read_source
 from promptforge.recordings import shapes
 from promptforge.recordings.calls import CallReader
-from promptforge.recordings.places import Place, child_of, refuse_repeated_keys
+from promptforge.recordings.places import Place, refuse_repeated_keys
 from promptforge.recordings.portable import make_local, relative
 from promptforge.recordings.recording import Exchange, Failure, Recording, how_to_record_again
 from promptforge.recordings.texts import Allowance, TextReader

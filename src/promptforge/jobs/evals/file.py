@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from promptforge.base.validation import KeyPath, ShapeError, validated
-from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence, YamlError, plain_data, read_yaml
+from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, node_at, plain_data, read_yaml
 from promptforge.contract.errors import PromptError, did_you_mean, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.source import read_source
@@ -59,13 +59,7 @@ class EvalFile:
 
     def located(self, error: PromptError, keys: KeyPath, at_key: bool = False) -> PromptError:
         """The error, placed at the value that these keys lead to, or else as near to it as they go."""
-        node = place = self._tree
-        for key in keys:
-            if isinstance(node, Mapping):
-                name, node = next(((own, value) for own, value in node.pairs if own.text == key), (node, node))
-                place = name if at_key else node
-            elif isinstance(node, Sequence) and isinstance(key, int):
-                node = place = node.items[key]
+        place = node_at(self._tree, keys, at_key)
         return self._placed(error, place.line, place.column)
 
     def _placed(self, error: PromptError, line: int, column: int) -> PromptError:
