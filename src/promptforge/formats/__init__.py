@@ -140,3 +140,24 @@ def _looks_like_a_pipeline(text: str) -> bool:
     own_keys = keys.keys() & {"about", "actions"}
     has_our_version = bool(keys.get("version"))
     return len(own_keys) == 2 or (has_our_version and len(own_keys) == 1)
+
+
+def declared_name(path: Path, limits: Limits) -> str | None:
+    """The name that a file declares, even a broken one, or else its stem. None for Markdown that is no prompt."""
+    from promptforge.base.yaml_reader import YamlError, read_yaml
+    from promptforge.pipeline.fields import Fields
+
+    is_pipeline = is_pipeline_path(path.name)
+    try:
+        text = read_source(path, limits).removeprefix("\ufeff")
+    except PromptError:
+        return path.stem if is_pipeline else None
+    if not is_pipeline:
+        if not looks_like_a_program(path.name, text):
+            return None
+        text = header_of_prompt(text)
+    try:
+        return Fields(read_yaml(text, limits.file_bytes)).text("name") or path.stem
+    except YamlError:
+        written = re.search(r"""^name:[ \t]*['"]?([\w.-]+)""", text, re.M)
+        return written[1] if written else path.stem

@@ -9,8 +9,7 @@ from promptforge.config.vibe import Group, VibeConfig, load_vibe_config, named_o
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
-from promptforge.formats import SUFFIXES, load_program
-from promptforge.formats.names import declared_name
+from promptforge.formats import SUFFIXES, declared_name, load_program
 
 STOCK_FOLDER = Path(__file__).parents[2] / "actions"
 VIBE_GROUPS = ("code", "data", "gen", "project", "text", "vision")  # Vibe Action clones these unasked

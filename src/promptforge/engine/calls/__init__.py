@@ -14,7 +14,6 @@ from promptforge.engine.calls import (
     model_tasks,
     models,
     prompts,
-    prose,
     section,
     store,
     tasks,
@@ -22,7 +21,7 @@ from promptforge.engine.calls import (
 )
 from promptforge.engine.state import SectionEntry
 
-_MODULES = (builtins, compaction, control, model_tasks, models, prompts, prose, section, store, tasks, tools)
+_MODULES = (builtins, compaction, control, model_tasks, models, prompts, section, store, tasks, tools)
 _CALLS: dict[str, Callable[..., Any]] = {call.__name__: call for module in _MODULES for call in module.CALLS}
 
 

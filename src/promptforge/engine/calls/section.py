@@ -1,9 +1,10 @@
-"""What a section's Lua knows of its surroundings: `sys`, `log`, `var`, `argv` and Plugin globals."""
+"""What a section's Lua knows of its surroundings: `sys`, `log`, `var`, `argv`, `prose` and Plugin globals."""
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import NoReturn
 
-from promptforge.base.json import to_json
+from promptforge.base.json import from_json, to_json
 from promptforge.base.text import plain_number, quoted
 from promptforge.base.value_json import write_value
 from promptforge.contract.envelope import wrap_untrusted
@@ -14,6 +15,7 @@ from promptforge.engine.faults import Fault, prelude_fault
 from promptforge.engine.library import SPAN
 from promptforge.engine.state import SectionEntry
 from promptforge.prompt.names import RESERVED
+from promptforge.prompt.placeholders import Placeholder, fault_hint, fault_message, scan
 
 _MAX_LOG_CHARACTERS = 256
 _MOST_CAUGHT = 10
@@ -159,8 +161,63 @@ def note_caught(entry: SectionEntry, message: str) -> bool:
     return len(entry.caught) < _MOST_CAUGHT
 
 
+def item_text(item: str) -> str:
+    """A fanout member, given as JSON, as `{{ item }}` shows it."""
+    return str(from_json(item)) if item.startswith('"') else item
+
+
+def prose_piece(entry: SectionEntry, number: int) -> tuple[str, str | None, bool]:
+    """Text that is ready, then the path that Lua must resolve after it, and whether this is the end."""
+    placeholders, tail = _scanned(entry)
+    if number == len(placeholders):
+        return tail, None, True
+    placeholder = placeholders[number]
+    if placeholder.fault:
+        fail_placeholder(entry, number, placeholder.fault)
+    root, _, key = placeholder.path.partition(".")
+    if root == "args":
+        value = entry.chain.arguments.text
+    elif root == "item":
+        value = item_text(entry.item) if entry.item is not None else fail_placeholder(entry, number, "NilItem")
+    elif root == "sys":
+        fields = sys_fields(entry)
+        if key not in fields:
+            fail_placeholder(entry, number, "MissingKey", None, key, "\n".join(fields))
+        value = str(fields[key])
+    else:
+        return placeholder.before, placeholder.path, False
+    return placeholder.before + value, None, False
+
+
+def fail_placeholder(
+    entry: SectionEntry, number: int, kind: str, detail: str | None = None, name: str | None = None, known: str = ""
+) -> NoReturn:
+    """`name` is the key or global that is missing, and `known` has those that exist, one to a line."""
+    assert entry.block and entry.block.prose
+    prose, placeholder = entry.block.prose, _scanned(entry)[0][number]
+    above = prose.text[: placeholder.offset]
+    may_be_misspelt = not detail and kind != "NilArgv"
+    nearest = did_you_mean(name, set(known.split("\n")) - {name}) if name and may_be_misspelt else None
+    raise Fault(
+        fault_message(kind, placeholder, prose.text),
+        detail=detail,
+        hint=nearest or fault_hint(kind, placeholder),
+        line=prose.line + above.count("\n"),
+        column=len(above) - above.rfind("\n") if "\n" in above else prose.column + len(above),
+    )
+
+
+def _scanned(entry: SectionEntry) -> tuple[list[Placeholder], str]:
+    block, scanned = entry.block, entry.run.scanned_prose
+    if not block or not block.prose:
+        return [], ""
+    if block.line not in scanned:
+        scanned[block.line] = scan(block.prose.text)
+    return scanned[block.line]
+
+
 CALLS = (
     *(poll, scalar_text, float_json, quoted_text, position_text, sys_field, sys_json, log, untrusted),
     *(var_fields, var_field, begin_var_snapshot, set_var_field, show_var_field, withhold_var, argv_json, repair_argv),
-    *(fail_prelude, claim_global, note_caught),
+    *(fail_prelude, claim_global, note_caught, prose_piece, fail_placeholder),
 )

@@ -7,8 +7,7 @@ from typing import Any, Literal
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.events import Progressed
 from promptforge.engine.calls.control import check_depth, resolved
-from promptforge.engine.calls.prose import item_text
-from promptforge.engine.calls.section import result_text
+from promptforge.engine.calls.section import item_text, result_text
 from promptforge.engine.faults import Fault
 from promptforge.engine.scheduler import Wait, timer_for
 from promptforge.engine.state import Parking, SectionEntry, Task
