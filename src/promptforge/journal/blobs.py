@@ -30,16 +30,6 @@ def hash_of(data: bytes | memoryview) -> str:
     return blake2b(data, digest_size=16).hexdigest()
 
 
-class FileList:
-    """Files that many runs are given, as one blob that holds the hash of each by its name."""
-
-    def __init__(self, files: dict[str, bytes]) -> None:
-        hashes = {name: hash_of(data) for name, data in files.items()}
-        self.files, self.data = files, to_json(hashes)
-        self.hash = hash_of(self.data)
-        self.blobs = {hashes[name]: data for name, data in files.items()}
-
-
 class BlobWriter:
     """Turns one run's values into `Content`, and collects the blobs that are new to that run."""
 

@@ -89,8 +89,8 @@ def _limits(changed: dict[str, Any]) -> StoredLimits:
 
 def _binding(binding: dict[str, dict[str, Any]]) -> Binding:
     return {
-        role: ModelRecord(own["name"], own["implicit"], own["hash"], provider=None, model_id=None, settings={})
-        for role, own in binding.items()
+        role: ModelRecord(model["name"], model["implicit"], model["hash"], provider=None, model_id=None, settings={})
+        for role, model in binding.items()
     }
 
 

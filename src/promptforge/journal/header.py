@@ -4,6 +4,7 @@ From format 3 a run's own row holds only what differs between the rows of a job.
 share, and the files that they are all given are in a `FileList`.
 """
 
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +16,7 @@ from promptforge.base.paths import path_from_text, path_to_text
 from promptforge.base.version import VERSION
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import ActivePlugin, BoundModel, Setup, Thinking, Tool
-from promptforge.journal.blobs import BlobReader, BlobWriter, Content, FileList
+from promptforge.journal.blobs import BlobReader, BlobWriter, Content, hash_of
 
 FILE = "file:"  # starts the name of a part that is one of the spec's `files`
 
@@ -116,29 +117,40 @@ class Header(Stored):
     file_list: str | None = None  # a `FileList`, whose files come before `parts`
 
 
-def shared_files(spec: PackedSpec) -> dict[str, bytes]:
-    """All of its files but the last, which in a job over a folder is the row's own."""
-    files = {name.removeprefix(FILE): data for name, data in spec.parts.items() if name.startswith(FILE)}
-    if files:
-        files.popitem()
-    return files
+class FileList:
+    """Files that many runs are given, as one blob that holds the hash of each by its name."""
+
+    def __init__(self, files: dict[str, bytes]) -> None:
+        hashes = {name: hash_of(data) for name, data in files.items()}
+        self.files, self.parts = files, {FILE + name: data for name, data in files.items()}
+        self.blobs = {hashes[name]: data for name, data in files.items()}
+        self.data = to_json(hashes)
+        self.hash = hash_of(self.data)
+
+    def other_parts(self, spec: PackedSpec) -> list[str]:
+        return list(filterfalse(self.parts.__contains__, spec.parts))
+
+
+def file_list_for(spec: PackedSpec, latest: FileList | None) -> FileList | None:
+    """It has all the files but the last, which in a job over a folder is the row's own. `latest` serves if it fits."""
+    if latest and latest.parts.items() <= spec.parts.items():
+        unlisted = [name for name in latest.other_parts(spec) if name.startswith(FILE)]
+        if len(unlisted) == 1:
+            return latest
+    files = [(name.removeprefix(FILE), data) for name, data in spec.parts.items() if name.startswith(FILE)]
+    return FileList(dict(files[:-1])) if len(files) > 1 else None
 
 
 def encode_header(
     spec: PackedSpec, setup: Setup, binding: Binding, reused_run: str | None, listed: FileList | None, blobs: BlobWriter
 ) -> bytes:
-    """A run's own row. `listed` holds the spec's `shared_files`, if it has any."""
+    """A run's own row."""
     options, stored = dict(spec.options), asdict(_store_setup(setup, listed, blobs))
     row_options = {name: options.pop(name) for name in _ROW_OPTIONS if name in options}
     shared_setup = {name: stored.pop(name) for name in _SHARED_SETUP}
     shared: dict[str, Any] = {"writer": VERSION, "spec": options, "setup": shared_setup, "binding": binding}
     shared["file_list"] = listed.hash if listed else None
-    listed_files = listed.files if listed else {}
-    parts = {
-        name: blobs.given_file(data)
-        for name, data in spec.parts.items()
-        if not (name.startswith(FILE) and name.removeprefix(FILE) in listed_files)
-    }
+    parts = {name: blobs.given_file(spec.parts[name]) for name in (listed.other_parts(spec) if listed else spec.parts)}
     row = {"spec": blobs.value(row_options), "parts": parts, "setup": stored, "reused_run": reused_run}
     return to_json(row | {"shared": blobs.shared_value(shared)})
 

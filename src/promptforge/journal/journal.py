@@ -18,10 +18,11 @@ from promptforge.base.threads import in_thread
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.reasons import STILL_RUNNING
 from promptforge.contract.setup import Setup
+from promptforge.contract.spec import worded
 from promptforge.journal import rows
-from promptforge.journal.blobs import BlobWriter, FileList
+from promptforge.journal.blobs import BlobWriter
 from promptforge.journal.database import Database, transaction
-from promptforge.journal.header import Binding, PackedSpec, encode_header, shared_files
+from promptforge.journal.header import Binding, FileList, PackedSpec, encode_header, file_list_for
 from promptforge.journal.owners import Owner, is_alive
 from promptforge.journal.writer import RunWriter
 
@@ -79,9 +80,9 @@ class Journal:
         return self._owner.name
 
     async def create(self, run: NewRun) -> RunWriter:
-        blobs, listed = BlobWriter(self._file_hashes), self._list_of(shared_files(run.spec))
+        blobs, listed = BlobWriter(self._file_hashes), file_list_for(run.spec, self._file_list)
         header = encode_header(run.spec, run.setup, run.binding, run.reused_run, listed, blobs)
-        self._file_hashes = blobs.file_hashes
+        self._file_hashes, self._file_list = blobs.file_hashes, listed or self._file_list
         started, file, key = time.time(), _file_key(run.file), run.key
 
         def insert(db: sqlite3.Connection) -> int:
@@ -98,13 +99,6 @@ class Journal:
             return cursor.lastrowid
 
         return RunWriter(self.database, await self.database.use(insert), started)
-
-    def _list_of(self, files: dict[str, bytes]) -> FileList | None:
-        if not files:
-            return None
-        if self._file_list is None or self._file_list.files != files:
-            self._file_list = FileList(files)
-        return self._file_list
 
     async def claim(self, run_id: str) -> tuple[RunSummary, RunWriter]:
         """Takes over a run that nobody is running. The summary is of the run as it had stopped."""
@@ -158,8 +152,8 @@ class Journal:
 
         def search(db: sqlite3.Connection) -> RunSummary | None:
             query = "SELECT number, file, header FROM runs WHERE file = ? OR (format = 1 AND name = ?) ORDER BY 1 DESC"
-            for number, own_key, header in db.execute(query, (key, name)):
-                if (own_key or _file_key(program_file(header))) == key:
+            for number, stored_key, header in db.execute(query, (key, name)):
+                if (stored_key or _file_key(program_file(header))) == key:
                     return self.select(db, "WHERE number = ?", number)[0]
             return None
 
@@ -199,7 +193,8 @@ class Journal:
         if len(found) > 1:
             raise usage_error(f"`{name}` fits several runs, such as {found[0].id} and {found[1].id}")
         if not found:
-            raise usage_error(f"there is no recorded run `{name}`", "`promptforge runs` lists them")
+            hint = f"`{worded('promptforge runs', 'promptforge.runs()')}` lists them"
+            raise usage_error(f"there is no recorded run `{name}`", hint)
         return found[0]
 
     def _summary(self, row: tuple[Any, ...]) -> RunSummary:

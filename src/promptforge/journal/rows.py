@@ -6,8 +6,8 @@ from typing import Any
 from zlib import crc32
 
 from promptforge.base.json import to_json
-from promptforge.journal.blobs import FileList
 from promptforge.journal.entries import Entry
+from promptforge.journal.header import FileList
 
 FORMAT = 3
 ROW_BITS = 32  # of a log key; the rest is the run's number
