@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
-import msgspec
-
 from promptforge.api.background import CallBack
 from promptforge.api.batch import BatchResult, run_batch
 from promptforge.api.callbacks import Callbacks
@@ -108,7 +106,7 @@ class Calls:
 
         with in_python_terms():
             config = absolute(options.get("config")) or self._host.config_path
-            changes: Any = run_fields(field_values(RESUME, options) | {"config": config})
+            changes = run_fields(field_values(RESUME, options) | {"config": config})
             return result_of(await self._outcome(start, options, options.get("config")))
 
     async def adry_run(
@@ -135,11 +133,9 @@ class Calls:
 
     async def arerecord(self, recording: StrPath, **options: Unpack[CallbackOptions]) -> None:
         """Does what `promptforge test --update` does for one recording. Raises `PromptError` if that fails."""
-        from promptforge.runtime.recording import spec_to_record_again
 
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
-            spec = spec_to_record_again(Path(recording), runtime.config_in(Path(recording).parent).limits)
-            return await runtime.run(msgspec.structs.replace(spec, **changes), hooks)
+            return await runtime.record_again(Path(recording), changes, hooks)
 
         with in_python_terms():
             changes = run_fields(field_values(UPDATE, options) | {"config": None})

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from promptforge.checks.files import check_files, lines_of
 from promptforge.contract.errors import Finding, usage_error
+from promptforge.contract.spec import worded
 
 _MOST_ROUNDS = 1000  # each round removes an old form, so this only guards against a faulty rule
 
@@ -71,7 +72,8 @@ def _replace(path: Path, old: str, new: str) -> None:
                 os.fsync(file.fileno())
             shutil.copymode(target, draft)
             if target.read_bytes() != old.encode():
-                raise usage_error(f"cannot fix {path}: it changed while it was being checked", "run the command again")
+                hint = worded("run the command again", "call it again")
+                raise usage_error(f"cannot fix {path}: it changed while it was being checked", hint)
             os.replace(draft, target)
     except OSError as error:
         raise usage_error(f"cannot fix {path}: {error.strerror}") from None

@@ -110,16 +110,17 @@ class Terminal:
         runtime = Runtime(config, confirm_download=self._confirm_download if can_ask else None)
         try:
             with nullcontext() if self._display else _children_printing_to_stderr():
-                with_runtime(lambda own: start(own, hooks), runtime, hooks.interruption)
+                outcome = with_runtime(lambda own: start(own, hooks), runtime, hooks.interruption)
         except PromptError as error:
             if not outcomes:
                 raise
-            outcomes[0].error = outcomes[0].error or error
+            outcome = outcomes[0]
+            outcome.error = outcome.error or error
         finally:
             self.progress.clear()
-        for note in outcomes[0].notes:
+        for note in outcome.notes:
             self.progress.say(printable(note))
-        return outcomes[0]
+        return outcome
 
     async def _confirm_download(self, question: str) -> bool:
         return self._assume_yes or bool(self._operator and await self._operator.confirm("model", question))

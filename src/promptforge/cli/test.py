@@ -1,13 +1,11 @@
 """`promptforge test`."""
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
 from promptforge.base.text import printable
 from promptforge.cli import options
@@ -16,16 +14,19 @@ from promptforge.cli.projects import config_for
 from promptforge.cli.running import Terminal, operator_for, print_stop, with_runtime
 from promptforge.config.reader import config_for_reading
 from promptforge.contract.errors import PromptError
-from promptforge.contract.spec import UPDATE, RunSpec
+from promptforge.contract.spec import UPDATE
 from promptforge.recordings.search import find_recordings
 from promptforge.runtime.options import run_fields
+from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.recording import spec_to_record_again
 from promptforge.runtime.runtime import Runtime
+
+_OK, _UPDATED, _FAILED = "ok", "updated", "FAILED"
 
 
 @click.command("test")
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[PATH]...")
-@click.option("--update", is_flag=True, help="Run the files for real, and write their recordings again.")
+@click.option("--update", is_flag=True, help="Record again those that fail, or all of them if -m is given.")
 @options.declared(UPDATE)
 @options.no_input
 def command(paths: tuple[Path, ...], update: bool, config: Path | None, no_input: bool, **given: Any) -> None:
@@ -36,52 +37,48 @@ def command(paths: tuple[Path, ...], update: bool, config: Path | None, no_input
     """
     recordings = find_recordings(paths or [Path()])
     if update:
-        with_options = partial(msgspec.structs.replace, **run_fields(given))
-        passed = [_passed(path, _update(path, config, with_options, no_input)) for path in recordings]
+        statuses = [_update(path, config, run_fields(given), no_input) for path in recordings]
     else:
-        passed = with_runtime(partial(_replay_all, recordings))
-    for path, is_good in zip(recordings, passed, strict=True):
-        good_label = "updated" if update else "ok     "
-        label = good_label if is_good else click.style("FAILED ", fg="red")
+        statuses = with_runtime(partial(_replay_all, recordings))
+    for path, status in zip(recordings, statuses, strict=True):
+        label = click.style(f"{status:7}", fg="red") if status == _FAILED else f"{status:7}"
         click.echo(f"{label} {printable(click.format_filename(path))}")
-    failed = passed.count(False)
-    summary = f"{len(passed) - failed} {'updated' if update else 'passed'}"
-    click.echo(f"{summary}, {failed} failed" if failed else summary)
-    sys.exit(1 if failed else 0)
+    words = {_OK: "passed", _UPDATED: "updated", _FAILED: "failed"}
+    always_shown = _UPDATED if update else _OK
+    shown = [status for status in words if status in (always_shown, *statuses)]
+    click.echo(", ".join(f"{statuses.count(status)} {words[status]}" for status in shown))
+    sys.exit(1 if _FAILED in statuses else 0)
 
 
-async def _replay_all(recordings: list[Path], runtime: Runtime) -> list[bool]:
-    return [_passed(path, await _replay(runtime, path)) for path in recordings]
+async def _replay_all(recordings: list[Path], runtime: Runtime) -> list[str]:
+    return [await _replay(runtime, path) for path in recordings]
 
 
-async def _replay(runtime: Runtime, path: Path) -> PromptError | None:
+async def _replay(runtime: Runtime, path: Path) -> str:
     try:
-        return (await runtime.replay(path)).error
+        return _status(path, (await runtime.replay(path)).error)
     except PromptError as error:
-        return error
+        return _status(path, error)
 
 
-def _update(
-    path: Path, config_path: Path | None, with_options: Callable[[RunSpec], RunSpec], no_input: bool
-) -> PromptError | None:
+def _update(path: Path, config_path: Path | None, changes: dict[str, Any], no_input: bool) -> str:
     try:
-        spec = with_options(spec_to_record_again(path, config_for_reading(config_path, path.parent).limits))
+        spec = spec_to_record_again(path, config_for_reading(config_path, path.parent).limits)
         config = config_for(config_path, spec.project_folder(), not no_input)
+        progress = Progress(spec.program)
+        terminal = Terminal(progress, operator_for(progress, no_input), "assume_yes" in changes)
+        outcome = terminal.run(config, lambda runtime, hooks: runtime.record_again(path, changes, hooks))
     except PromptError as error:
-        return error
-    progress = Progress(spec.program)
-    terminal = Terminal(progress, operator_for(progress, no_input), spec.assume_yes)
-    outcome = terminal.run(config, lambda runtime, hooks: runtime.run(spec, hooks))
+        outcome = Outcome(error=error)
     if outcome.error and outcome.error.kind == "Cancelled":
         raise outcome.error
-    if spec.expects_failure and "recording" in outcome.saved:
-        return None
-    return outcome.error
+    return _UPDATED if "recording" in outcome.saved else _status(path, outcome.error)
 
 
-def _passed(path: Path, error: PromptError | None) -> bool:
+def _status(path: Path, error: PromptError | None) -> str:
     """Prints the error, if there is one."""
-    if error:
-        click.echo(printable(f"{click.format_filename(path)}:"), err=True)
-        print_stop(error)
-    return error is None
+    if not error:
+        return _OK
+    click.echo(printable(f"{click.format_filename(path)}:"), err=True)
+    print_stop(error)
+    return _FAILED

@@ -23,7 +23,7 @@ from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.setup import ActivePlugin, BoundModel, Setup
 from promptforge.contract.source import read_source
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import RunSpec, worded
 from promptforge.formats import load_program
 from promptforge.plugins.builtin import built_in_tools
 from promptforge.recordings.reading import read_recording
@@ -189,7 +189,7 @@ class Replay:
     def _changed(self, message: str, detail: str | None, line: int | None, file: str | None = None) -> PromptError:
         hint = f"if that is meant, record it again: promptforge test --update {self._path}"
         if self._recording.failure:
-            hint += ", or with `run --record` if it should succeed now"
+            hint += f", or with {worded('`run --record`', '`record=`')} if it should succeed now"
         return PromptError("Replay", message, file=file, line=line, detail=detail, hint=hint)
 
 

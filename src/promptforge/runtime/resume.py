@@ -52,7 +52,8 @@ class GivenAnswer:
         asked = next((call for call in reversed(run.history.calls) if call.id == self._id), None)
         if asked is None:
             message = f"run {run.id} is not waiting for an answer: its status is {run.summary.status}"
-            raise usage_error(message, "`promptforge runs --waiting` lists those that are; name the one to answer")
+            listing = worded("`promptforge runs --waiting`", "`promptforge.runs(waiting=True)`")
+            raise usage_error(message, f"{listing} lists those that are; name the one to answer")
         self._digest = run.history.digest(asked)
         self.value = _verdict(given) if run.history.head(asked)["form"] == "confirm" else _text(given)
 

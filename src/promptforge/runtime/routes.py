@@ -9,7 +9,7 @@ from promptforge.base.json import to_canonical_json
 from promptforge.base.paths import path_to_text
 from promptforge.config.settings import Config, ModelSpec
 from promptforge.contract.errors import PromptError
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import RunSpec, spelled
 from promptforge.journal.header import Binding, ModelRecord
 from promptforge.models.binding import bind_roles, fallbacks_of
 from promptforge.models.providers import addresses
@@ -52,7 +52,7 @@ def routes_for(spec: RunSpec, config: Config) -> Routes:
     cluster = load_vibe_config(spec.vibe_config, config.limits)
     if not cluster.nodes:
         message = f"the run's models came from {spec.vibe_config}, which now has none"
-        raise PromptError("Resume", message, hint="choose with -m")
+        raise PromptError("Resume", message, hint=f"choose with {spelled('models')}")
     by_role = cluster.routes(program.roles, is_conversation=program.holds_conversations)
     return Routes(by_role, spec.confirms_other_nodes and cluster.lacks_any(program.roles))
 

@@ -14,6 +14,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -35,13 +36,13 @@ class Work(Generic[T]):
 
     def __init__(self, function: Callable[[], T]) -> None:
         self.thread: _Thread | None = None  # set if it has outlasted the moment
-        self._function = function
+        self._function, self._context = function, copy_context()
         self._value: T
         self._error: BaseException | None = None
 
     def run(self) -> None:
         try:
-            self._value = self._function()
+            self._value = self._context.run(self._function)
         except BaseException as error:
             self._error = error
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from promptforge.contract.errors import usage_error
+from promptforge.contract.spec import spelled
 from promptforge.jobs.evals.evaluation import Evaluation
 from promptforge.jobs.evals.report import Report
 from promptforge.jobs.evals.saving import check_out, page_data, save_out, save_summary
@@ -14,7 +15,7 @@ class EvalOutputs:
     def __init__(self, evaluation: Evaluation, out: Path | None, html: Path | None) -> None:
         self._evaluation, self._out, self._html = evaluation, out, html
         if out and html and out.resolve() == html.resolve():
-            raise usage_error(f"--out and --html both name {out}")
+            raise usage_error(f"{spelled('out')} and {spelled('html')} both name {out}")
         if out:
             check_out(out, evaluation)
         if html:
