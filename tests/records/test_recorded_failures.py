@@ -40,7 +40,7 @@ def test_neither_a_success_nor_an_outage_replaces_it(recorded, server, write, tm
     before = (tmp_path / RECORDING).read_text()
     write("p.md", asking("return 'fine'"))
     assert cli("test", "--update").exit_code == 1
-    write("p.md", asking(FAILING))
+    write("p.md", asking("models.infer('something new')\n" + FAILING))
     assert cli("test", "--update", "--max-calls", "0").exit_code == 1
     server.script = lambda _: {"status": 401}
     assert cli("test", "--update").exit_code == 1

@@ -87,7 +87,7 @@ def test_a_pipeline_is_recorded_without_paths_or_keys_and_runs_no_command(server
     assert cli("run", "new/p.yaml", "--replay", f"new/{RECORDING}").stdout == f"echo: {tmp_path}/new\n<key>\n"
     assert (tmp_path / "new/ran").read_text() == "x\n"
     assert cli_json("check", "new") == []
-    assert cli("test", "--update").exit_code == 0
+    assert cli("test", "--update", "-m", "echo").exit_code == 0
     assert (tmp_path / "new/ran").read_text() == "x\nx\n"
 
 
@@ -119,13 +119,16 @@ def test_an_edit_that_changes_no_request_passes(server, write):
 
 def test_updating_an_unchanged_file_changes_nothing(recorded, tmp_path, server):
     before = (tmp_path / RECORDING).read_text()
-    assert (cli("test", "--update").exit_code, len(asked(server))) == (0, 2)
+    assert cli("test", "--update").stdout == f"ok      {RECORDING}\n1 passed, 0 updated\n"
+    assert cli("test", "--update", "-m", "mock-model").stdout == f"updated {RECORDING}\n1 updated\n"
+    assert asked(server) == []
     assert (tmp_path / RECORDING).read_text() == before
 
 
 def test_nothing_is_lost_to_a_failure_or_a_slip(recorded, tmp_path, server):
     before, server.script = (tmp_path / RECORDING).read_text(), lambda _: {"status": 400}
-    assert cli("test", "--update").exit_code == cli("run", "p.md", "--record", RECORDING).exit_code == 1
+    assert cli("test", "--update", "-m", "echo", "--max-calls", 0).exit_code == 1
+    assert cli("run", "p.md", "--record", RECORDING).exit_code == 1
     assert "not a recording" in cli("run", "p.md", "--record", "p.md").stderr
     assert ((tmp_path / RECORDING).read_text(), (tmp_path / "p.md").read_text()) == (before, TWO)
 

@@ -10,7 +10,7 @@ from promptforge.base.text import printable
 from promptforge.base.words import counted, dollars
 from promptforge.cli.exchanges import request_lines
 from promptforge.cli.show import exit_status, print_error, print_json
-from promptforge.contract.effects import Effect
+from promptforge.contract.effects import TRAITS, Effect
 from promptforge.contract.errors import place_text
 from promptforge.contract.fingerprint import shared_messages
 from promptforge.cost.estimate import REPLY_TOKENS, Estimate
@@ -48,7 +48,7 @@ def _lines(effects: list[Effect]) -> Iterator[str]:
     rounds: dict[str, list[Any]] = {}
     for number, effect in enumerate(effects, 1):
         request, shared, what = effect.request, 0, str(effect.kind)
-        if effect.kind == "chat":
+        if TRAITS[effect.kind].has_messages:
             shared = shared_messages(rounds.get(effect.chain, []), request["messages"])
             rounds[effect.chain], what = request["messages"], f"model `{request['role']}`"
             request = request | {"messages": request["messages"][shared:]}

@@ -5,6 +5,7 @@ from typing import Any
 
 from promptforge.base.json import to_json
 from promptforge.base.words import counted
+from promptforge.contract.effects import TRAITS
 
 _SHOWN_URL = 40
 
@@ -16,19 +17,20 @@ def request_lines(kind: str, request: dict[str, Any], continues: int = 0) -> Ite
         for name, value in request["values"].items():
             yield from labelled(f"{name}:", value)
         return
+    has_messages = TRAITS[kind].has_messages
     for name, value in request.items():
-        if name == "tools" and kind == "chat":
+        if name == "tools" and has_messages:
             yield f"tools: {', '.join(tool['name'] for tool in value)}"
-        elif kind != "chat" or name not in ("role", "messages"):
+        elif not has_messages or name not in ("role", "messages"):
             yield from labelled(f"{name}:", value)
     if continues:
         yield f"(the {counted(continues, 'message')} of the previous request)"
-    for message in request["messages"] if kind == "chat" else ():
+    for message in request["messages"] if has_messages else ():
         yield from _message_lines(f"{message['role']}:", message["content"], message)
 
 
 def answer_lines(kind: str, answer: Any) -> Iterator[str]:
-    if kind == "chat":
+    if TRAITS[kind].has_messages:
         yield from _message_lines("reply:", answer["text"], answer)
     elif answer is not None:
         yield from labelled("answer:", answer["text"] if kind == "tool" else answer)

@@ -28,9 +28,10 @@ def command(name: str | None, answer: str | None, as_json: bool, no_input: bool,
     After --answer, it waits again at its next question.
     """
     run = with_runtime(lambda runtime: runtime.find(name))
-    changes: Any = {
-        field: value.expanduser().absolute() if isinstance(value, Path) else value  # the folder changes below
-        for field, value in run_fields(given).items()
+    given["config"] = given["config"] and given["config"].expanduser()
+    # The paths start from this folder, and not from the run's.
+    changes = {
+        field: value.absolute() if isinstance(value, Path) else value for field, value in run_fields(given).items()
     }
     if not run.is_done and not no_input:
         config_for(changes.get("config") or run.spec.config, run.spec.project_folder())  # to ask about its project

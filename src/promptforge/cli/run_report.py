@@ -11,6 +11,7 @@ from promptforge.base.text import shortened
 from promptforge.base.words import counted, dollars, duration, spending
 from promptforge.cli.exchanges import answer_lines, labelled, request_lines
 from promptforge.cli.plain_words import in_plain_words
+from promptforge.contract.effects import TRAITS
 from promptforge.contract.errors import place_text
 
 Json = dict[str, Any]
@@ -121,8 +122,12 @@ def _calls_in(steps: list[Json], section: Json | None) -> Iterator[tuple[Json, J
         yield from _calls_in(step["steps"], step) if step["kind"] == "section" else [(step, section)]
 
 
+def _is_paid(call: Json) -> bool:
+    return TRAITS[call["kind"]].is_paid
+
+
 def _cost(call: Json) -> float:
-    if call["kind"] != "chat" or "answer" not in call or "reused" in call:
+    if not _is_paid(call) or "answer" not in call or "reused" in call:
         return 0
     return call["answer"].get("usage", {}).get("cost") or 0
 
@@ -142,8 +147,8 @@ def _call_that_matters(report: Json) -> Json | None:
     """The call that failed the run, or else the dearest model call, or the slowest if no cost is known."""
     if path := _failure_path(report):
         return None if path[-1]["kind"] == "section" else path[-1]
-    chats = [call for call, _ in _calls_in(report["steps"], None) if call["kind"] == "chat"]
-    return max(chats, key=lambda call: (_cost(call), call["seconds"]), default=None)
+    paid = [call for call, _ in _calls_in(report["steps"], None) if _is_paid(call)]
+    return max(paid, key=lambda call: (_cost(call), call["seconds"]), default=None)
 
 
 def _folded_tree(steps: list[Json], indent: str, failed_at: set[str]) -> Iterator[str]:
@@ -216,7 +221,7 @@ def _step_title(step: Json) -> str:
     if model := step.get("model"):
         sent_as = f" ({model['id']})" if model.get("id", model["name"]) != model["name"] else ""
         parts.append(f"{step['request']['role']} = {model['name']}{sent_as}")
-    if step["kind"] == "chat" and "answer" in step:
+    if _is_paid(step) and "answer" in step:
         parts.append(spending(step["answer"].get("usage", {})))
     return ", ".join(filter(None, parts + [words for name, words in _MARKS.items() if name in step]))
 
