@@ -9,7 +9,7 @@ from promptforge.contract.effects import Effect
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
 from promptforge.jobs.admission import Admission, admission_for
-from promptforge.jobs.rows import Row
+from promptforge.jobs.data.rows import Row
 
 
 def rows_admitted(text="x", calls=1, sent=1, admission=None):
@@ -50,4 +50,4 @@ def test_large_rows_stay_few():
 def test_rows_go_wide_only_if_they_share_their_mcp_server(is_shared, rows):
     config = Config(plugins={"acme/tools": PluginSpec(command=("server",), shared=is_shared)})
     program = parse_program(prompt("return args", front="plugins: [acme/tools]"), "p.md", config.limits)
-    assert rows_admitted(admission=admission_for(RunSpec(program), config, None)) == rows
+    assert rows_admitted(admission=admission_for(RunSpec(program), config)) == rows

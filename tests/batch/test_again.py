@@ -1,8 +1,7 @@
 """Running a batch again: what is kept, what is redone and what is refused."""
 
-import fcntl
-
 import pytest
+from filelock import FileLock
 from support.prompts import prompt
 
 DOUBLES = prompt("return tostring(argv.n * 2)", front="args:\n  n: {type: integer}")
@@ -49,7 +48,7 @@ def test_a_file_cut_anywhere_is_completed(batch):
         batch.out.write_bytes(whole[:size])
         assert batch(DOUBLES, None).exit_code == 0
         assert batch.results == ["2", "4"]
-        assert batch.out.read_bytes().startswith(whole[:first]) == (size >= first)
+        assert batch.out.read_bytes().startswith(whole[:first]) == (size >= first or size == 0)
 
 
 @pytest.mark.parametrize(
@@ -94,8 +93,7 @@ def test_a_file_added_to_a_folder_is_the_only_one_run(batch):
 
 
 def test_two_batches_cannot_write_one_file(batch):
-    with batch.out.open("w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with FileLock(batch.folder / ".out.jsonl.lock"):
         assert "another batch is writing" in batch(DOUBLES, "n\n1\n").stderr
 
 

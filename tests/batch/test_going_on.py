@@ -100,7 +100,7 @@ def test_a_row_that_acted_and_cannot_go_on_says_how_to_start_afresh(batch, priva
     assert (batch.folder / "log").read_text() == "xx"
 
 
-def test_deleting_a_line_or_the_file_redoes_rows_of_an_unfinished_batch(batch, serving):
+def test_deleting_a_line_redoes_its_row_and_deleting_the_file_redoes_no_success(batch, serving):
     server = serving(lambda text: {"reply": text})
     source = asking("models.infer(args)\nif args == 'bad' then models.infer('') error('no') end\nreturn args")
     batch(source, rows("a", "b", "bad"))
@@ -110,6 +110,8 @@ def test_deleting_a_line_or_the_file_redoes_rows_of_an_unfinished_batch(batch, s
     assert {"a", "b"} & set(asked(server)) == {"a"}
     batch.out.unlink()
     batch(source, None)
+    assert not {"a", "b"} & set(asked(server)) and batch.results[:2] == ["a", "b"]
+    batch(source, None, "--fresh")
     assert {"a", "b"} <= set(asked(server))
 
 
@@ -143,11 +145,12 @@ def assert_refused(done, cause):
     assert (done.exit_code, cause in done.stderr) == (2, True), done.stderr
 
 
-def test_another_model_is_refused_and_another_address_is_not(batch, serving, monkeypatch):
+def test_another_model_is_refused_and_so_is_another_address(batch, serving, monkeypatch):
     serving(lambda text: {"reply": text})
     batch(ASKS, rows("a"))
     serving(lambda text: {"reply": text})
-    assert batch(ASKS, rows("a", "b")).exit_code == 0
+    assert_refused(batch(ASKS, rows("a", "b")), "at another address")
+    assert batch(ASKS, None, "--keep-earlier").exit_code == 0
     monkeypatch.setenv("PROMPTFORGE_MODEL", "openai:other")
     assert_refused(batch(ASKS, None), "another model")
     assert batch(ASKS, None, "--keep-earlier").exit_code == 0

@@ -88,7 +88,7 @@ def test_libreoffice_shows_the_text_that_was_written(table):
     assert [row[1] for row in read_csv(table.folder / "seen/text.csv")[1:4]] == ["007", AWKWARD[1], "'=1+1"]
 
 
-def test_a_limit_runs_the_first_rows_and_a_table_goes_on_until_it_is_deleted(table, private_home):
+def test_a_limit_runs_the_first_rows_and_a_table_goes_on_until_it_is_started_afresh(table, private_home):
     ask = prompt("return models.infer(args)", front="models: {m: {}}").replace("return", "models.use('m') return")
     with ScriptedServer() as server:
         (private_home / "config.toml").write_text(server.config())
@@ -96,17 +96,19 @@ def test_a_limit_runs_the_first_rows_and_a_table_goes_on_until_it_is_deleted(tab
             assert table(ask, "text\na\nb\nc\n", *words).exit_code == 0
             assert (len(read_csv(table.out)) - 1, len(server.requests)) == (rows, calls)
         table.out.unlink()
-        assert "3 rows to go" in table(ask, None, "--dry-run").stdout
+        assert "0 rows to go" in table(ask, None, "--dry-run").stdout
+        assert "3 rows to go" in table(ask, None, "--dry-run", "--fresh").stdout and not table.out.exists()
         table(ask, None)
+        assert (len(read_csv(table.out)) - 1, len(server.requests)) == (3, 3)
+        table(ask, None, "--fresh")
         assert len(server.requests) == 6
 
 
 def test_a_table_that_a_kill_left_behind_its_results_is_brought_up_to_date(table):
     table(SAY, "text\na\nb\n", "--limit", 1)
-    early, written = table.out.read_bytes(), table.out.stat().st_mtime_ns
+    early = table.out.read_bytes()
     table(SAY, None)
     table.out.write_bytes(early)
-    os.utime(table.out, ns=(written, written))
     assert "2 done earlier" in table(SAY, None).stderr
     assert [row[1] for row in read_csv(table.out)] == ["result", "a", "b"]
     assert not list(table.folder.glob("*edited*"))
@@ -115,7 +117,7 @@ def test_a_table_that_a_kill_left_behind_its_results_is_brought_up_to_date(table
 def test_a_table_that_was_edited_is_kept(table):
     table(SAY, "text\na\n")
     table.out.write_text("my notes")
-    os.utime(table.out, (0, table.out.stat().st_mtime + 5))
+    os.utime(table.out, (0, 0))  # its time says nothing
     assert "out.edited-1.csv" in table(SAY, None).stderr
     assert (table.folder / "out.edited-1.csv").read_text() == "my notes"
     assert read_csv(table.out)[1] == ["a", "a", ""]

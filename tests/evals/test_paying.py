@@ -43,11 +43,11 @@ def test_a_new_score_other_columns_and_moved_rows_cost_nothing(sent):
 
 
 def test_an_edit_to_step_three_pays_from_step_three_and_undoing_it_is_free(sent, server):
-    server.script = lambda request: {"reply": "r", "delay_ms": 0 if last_text(request).startswith("4") else 100}
+    server.script = lambda request: {"reply": last_text(request)[-1], "delay_ms": 100 * (last_text(request) < "4")}
     write_eval(RIGHT, files={"p.md": program(STEPS)})
     assert len(sent()) == 6
     Path("p.md").write_text(program(STEPS.replace("'3 ", "'4 ")))
-    assert sent() == ["4 r", "4 r"]
+    assert sent() == ["4 a", "4 b"]
     variant = sent.report["variants"][0]
     assert (variant["usage"]["calls"], variant["paid"]["calls"]) == (6, 2)
     assert variant["latency"]["median"] >= 0.1  # of the reused calls, as they were when they were made
@@ -56,24 +56,28 @@ def test_an_edit_to_step_three_pays_from_step_three_and_undoing_it_is_free(sent,
 
 
 def test_naming_the_default_model_beside_another_pays_only_for_the_other(sent):
-    write_eval(RIGHT, files={"p.md": ASK, "q.md": ASK})
+    write_eval(RIGHT, files={"p.md": ASK, "q.md": program("return models.infer('q ' .. argv.text)")})
     assert len(sent()) == 4
-    write_eval(RIGHT, files={"p.md": ASK, "q.md": ASK}, more="models: [small, big]\n")
+    write_eval(
+        RIGHT,
+        files={"p.md": ASK, "q.md": program("return models.infer('q ' .. argv.text)")},
+        more="models: [small, big]\n",
+    )
     assert len(sent()) == 4
     names = [(own["file"], own["model"], own["paid"]["calls"]) for own in sent.report["variants"]]
     assert names == [("p.md", "small", 0), ("p.md", "big", 2), ("q.md", "small", 0), ("q.md", "big", 2)]
 
 
-def test_repeats_and_equal_rows_are_samples_of_their_own_and_fresh_ones_replace_them(sent, server):
+def test_repeats_are_samples_of_their_own_equal_rows_share_one_and_fresh_ones_replace_them(sent, server):
     numbers = count(1)
     server.script = lambda _: {"reply": str(next(numbers))}
     write_eval({"n": "tonumber(result)"}, "text\na\na\n")
-    for words, calls, mean in [([], 2, 1.5), (["--repeat", 2], 2, 2.5), (["--repeat", 2, "--fresh"], 4, 6.5)]:
+    for words, calls, mean in [([], 1, 1), (["--repeat", 2], 1, 1.5), (["--repeat", 2, "--fresh"], 2, 3.5)]:
         assert len(sent(*words)) == calls
         assert sent.report["variants"][0]["scores"]["n"]["mean"] == mean
     Path("p.md").write_text(ASK + "\n")
     assert sent("--repeat", 2) == []
-    assert sent.report["variants"][0]["scores"]["n"]["mean"] == 6.5
+    assert sent.report["variants"][0]["scores"]["n"]["mean"] == 3.5
 
 
 def test_a_judge_gets_its_columns_is_the_same_for_all_and_is_reused(sent, server):
@@ -199,7 +203,7 @@ def test_another_function_of_the_same_name_is_another_model():
 
     models = [answering("one"), answering("one"), answering("two"), lambda _: "one", lambda _: "two"]
     means = [promptforge.evaluate("e.yaml", model=own).variants[0]["scores"]["one"]["mean"] for own in models]
-    assert (means, len(calls)) == ([1, 1, 0, 1, 0], 4)
+    assert (means, len(calls)) == ([1, 1, 0, 1, 0], 6)
 
 
 def test_a_runs_warning_is_told_once_and_again_when_its_result_is_stored(server):

@@ -143,20 +143,21 @@ def test_the_lines_are_a_local_batchs_even_past_the_payload_limit(cluster):
     rows = [{"n": 1, "input": "abc"}, {"n": 0, "input": ""}, {"n": "x", "input": ""}, [], {"n": 2, "input": large}]
     assert cluster.batch(source, rows).wait(60) == 1
     local = cluster.lines
-    cluster.out.unlink()
     cluster.worker()
-    assert cluster.submit(source, rows).wait(120) == 1
+    assert cluster.submit(source, rows, "--fresh").wait(120) == 1
     assert [line | {"run": None} for line in cluster.lines] == [line | {"run": None} for line in local]
     assert cluster.lines[4]["output"] == large[::-1]
 
 
-def test_a_failed_row_is_tried_again_and_a_deleted_file_starts_afresh(cluster):
+def test_a_failed_row_is_tried_again_and_only_fresh_starts_again(cluster):
     with ScriptedServer([{"match": "b", "status": 400}]) as server:
         cluster.worker(server.config())
         assert [cluster.submit(ASKS, "ab").wait(60) for _ in range(2)] == [1, 0]
         assert len(server.requests) == 3
         cluster.out.unlink()
         assert cluster.submit(ASKS, "ab").wait(60) == 0
+        assert (len(cluster.lines), len(server.requests)) == (2, 3)
+        assert cluster.submit(ASKS, "ab", "--fresh").wait(60) == 0
         assert len(server.requests) == 5
 
 
@@ -288,7 +289,7 @@ def test_a_batch_keeps_to_its_bound_and_counts_failed_rows_over_its_goes(cluster
 
 
 def test_an_eval_keeps_to_its_bound_and_goes_on(cluster, server):
-    Path("judge.md").write_text(program("return models.infer(argv.result)", "result"))
+    Path("judge.md").write_text(program("return models.infer(argv.result .. ' for ' .. argv.text)", "result text"))
     write_eval(NUMBER | {"judged": "judge.md"}, "\n".join(["text", *map(str, range(60))]))
     cluster.worker(server.behind(1))
     for go in (1, 2):

@@ -65,10 +65,9 @@ def test_ten_thousand_rows_are_filtered_searched_and_scrolled_with_few_elements(
     expect(page.locator("#rows .number")).to_have_text(["7,777"])
 
 
-def test_the_viewer_lists_an_eval_once_and_its_rows_lead_to_their_runs(server, visit, start_viewer, private_home):
+def test_the_viewer_lists_an_eval_once_and_its_rows_lead_to_their_runs(server, visit, start_viewer):
     write_eval(RIGHT, "text\nprivate words\n", {"p.md": SAY, "q.md": ASK})
     apart(cli, "eval", "e.yaml")
-    assert [b"private words" in path.read_bytes() for path in private_home.rglob("eval-*.json")] == [False]
     page = visit(start_viewer())
     expect(page.locator("#rows .note")).to_have_text(["eval: 2 done"])
     page.click("#rows .title")

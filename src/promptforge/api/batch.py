@@ -1,17 +1,29 @@
-"""A batch from Python. It has connections of its own, and runs on the caller's event loop."""
+"""A batch from Python."""
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from inspect import isawaitable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from promptforge.api.hints import translated
-from promptforge.api.options import BatchOptions
-from promptforge.api.specs import batch_spec, with_functions
-from promptforge.base.threads import in_thread
-from promptforge.config.settings import Config
+from promptforge.api.estimates import BatchEstimate, Estimate
+from promptforge.api.hints import translate
+from promptforge.api.options import BatchOptions, field_values
+from promptforge.api.specs import config_and_program, job_hooks, spec_for, with_functions
+from promptforge.base.threads import in_thread, on_loop
+from promptforge.checks.plugin_globals import without_plugin_globals
+from promptforge.contract.errors import with_place
 from promptforge.contract.program import Program
+from promptforge.contract.spec import BATCH
 from promptforge.cost.usage import Totals
-from promptforge.runtime.verdict import check_fail_if
+from promptforge.runtime.options import job_spec
+from promptforge.runtime.runtime import Runtime
+
+if TYPE_CHECKING:
+    from promptforge.jobs.batch import Batch
+    from promptforge.jobs.runner import Task
 
 
 @dataclass(slots=True)
@@ -29,31 +41,53 @@ class BatchResult:
     warnings: list[str] = field(default_factory=list)
 
 
-async def run_batch(program: Program, data: Path, out: Path, config: Config, options: BatchOptions) -> BatchResult:
-    from promptforge.jobs.batch import Batch
+class BatchCall:
+    """It is made on the caller's loop, where the caller's functions run, and does its work on its runtime's."""
 
-    if (fail_if := options.get("fail_if")) is not None:
-        check_fail_if(fail_if, program)
-    config = with_functions(config, options)
-    spec, warnings = await batch_spec(program, data, out, config, options)
-    result = BatchResult(out, warnings=warnings)
+    def __init__(self, file: Path | Program, data: Path, out: Path, options: BatchOptions) -> None:
+        self._file, self._data, self._out, self._on_row = file, data, out, options.get("on_row")
+        self._given = field_values(BATCH, options) | {"out": out}
+        self._hooks, self._callers_loop = job_hooks(options), asyncio.get_running_loop()
+        self._warnings: list[str] = []
 
-    def count(number: int, _: object, line: dict[str, Any]) -> None:
-        result.usage.add(line["usage"])
-        if line["ok"]:
-            result.succeeded += 1
-        else:
-            result.failed += 1
-        if "waiting" in line:
-            result.waiting[number] = line["run"]
-        if on_row := options.get("on_row"):
-            on_row(number, line)
+    async def run(self, runtime: Runtime) -> BatchResult:
+        batch = await self._batch(runtime)
+        async with batch.opened(runtime):
+            await batch.run(self._tell_of_row)
+        summary = batch.summary
+        return BatchResult(
+            self._out,
+            summary.rows,
+            summary.earlier,
+            summary.succeeded,
+            summary.failed,
+            summary.waiting,
+            {number: verdict.word for number, verdict in summary.verdicts.items()},
+            summary.usage,
+            self._warnings,
+        )
 
-    batch = await in_thread(Batch, spec, config, lambda note: result.warnings.append(translated(note)))
-    await batch.ask_workers()
-    with batch:
-        result.rows, result.earlier = batch.row_count, batch.done_count
-        await batch.run(count)
-        if fail_if is not None:
-            result.verdicts = {row: verdict.word for row, verdict in (await batch.verdicts(fail_if)).items()}
-    return result
+    async def estimate(self, runtime: Runtime) -> BatchEstimate:
+        batch = await self._batch(runtime)
+        estimate, errors = await batch.estimate(runtime)
+        for error in errors.values():
+            translate(error)
+        return BatchEstimate(batch.summary.left, Estimate(**estimate.to_json()), errors, self._warnings)
+
+    async def _batch(self, runtime: Runtime) -> "Batch":
+        from promptforge.jobs.batch import Batch
+
+        config, program = await config_and_program(runtime, self._file)
+        config, shared = with_functions(config, self._hooks), await spec_for(program, self._given, config.limits)
+        findings = without_plugin_globals(program.findings, config)
+        self._warnings += [with_place(finding.message, finding.file, finding.line) for finding in findings]
+        job = job_spec(self._given)
+        return await in_thread(Batch, shared, self._data, job, config, self._hooks, self._warnings.append)
+
+    async def _tell_of_row(self, task: "Task", line: dict[str, Any]) -> None:
+        async def call(on_row: Callable[[int, dict[str, Any]], object]) -> None:
+            if isawaitable(returned := on_row(task.number, line)):
+                await returned
+
+        if self._on_row:
+            await on_loop(self._callers_loop, partial(call, self._on_row))

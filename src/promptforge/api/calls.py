@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
 from promptforge.api.background import CallBack
-from promptforge.api.batch import BatchResult, run_batch
+from promptforge.api.batch import BatchCall, BatchResult
 from promptforge.api.callbacks import Callbacks
-from promptforge.api.estimates import BatchEstimate, DryRun, dry_run_of, estimate_rows
+from promptforge.api.estimates import BatchEstimate, DryRun, dry_run_of
 from promptforge.api.evaluation import EvalResult, run_eval
 from promptforge.api.hints import in_python_terms
 from promptforge.api.hosts import Host, OwnHost, absolute
@@ -29,14 +29,13 @@ from promptforge.api.options import (
 )
 from promptforge.api.prompt import Prompt, file_and_config
 from promptforge.api.result import Result, result_of
-from promptforge.api.specs import config_and_program, spec_for
+from promptforge.api.specs import config_and_program, job_hooks, spec_for
 from promptforge.api.stream import Feed, Stream
 from promptforge.base.threads import in_thread
-from promptforge.config.settings import Config
 from promptforge.contract.errors import Waiting, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
-from promptforge.contract.spec import BATCH, DRY_RUN, EVAL, RESUME, RUN, UPDATE
+from promptforge.contract.spec import DRY_RUN, EVAL, RESUME, RUN, UPDATE
 from promptforge.cost.usage import Totals
 from promptforge.formats import load_program
 from promptforge.journal.journal import RunSummary
@@ -148,26 +147,22 @@ class Calls:
     ) -> BatchResult:
         """Runs a file for each row of `data` that has no success in `out` yet. A row's failure raises nothing."""
         with in_python_terms():
-            config, program = await self._load_for_batch(file, options)
-            return await run_batch(program, Path(data), Path(out), config, options)
+            source, config = file_and_config(file, options.get("config"))
+            return await self._host.use(config, BatchCall(source, Path(data), Path(out), options).run)
 
     async def aestimate_batch(
         self, file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]
     ) -> BatchEstimate:
         """What `batch` would cost with the same arguments, from dry runs of some of its rows. It writes nothing."""
         with in_python_terms():
-            config, program = await self._load_for_batch(file, options)
-            return await estimate_rows(program, Path(data), Path(out), config, options)
+            source, config = file_and_config(file, options.get("config"))
+            return await self._host.use(config, BatchCall(source, Path(data), Path(out), options).estimate)
 
     async def aevaluate(self, path: StrPath, **options: Unpack[EvalOptions]) -> EvalResult:
         """Runs an eval file, paying only for what has changed. An unmet `require` only leaves `ok` false."""
-
-        async def config_of(runtime: inner.Runtime) -> Config:
-            return runtime.config_in(Path(path).parent)
-
         with in_python_terms():
-            field_values(EVAL, options)
-            return await run_eval(Path(path), await self._host.use(options.get("config"), config_of), options)
+            work = partial(run_eval, Path(path), field_values(EVAL, options), job_hooks(options))
+            return await self._host.use(options.get("config"), work)
 
     async def acheck(self, *paths: StrPath, config: StrPath | None = None, fix: bool = False) -> list[FileFinding]:
         """Finds the mistakes in these files and folders, running nothing. `fix` first makes the certain edits."""
@@ -223,11 +218,6 @@ class Calls:
             days = None if older_than is None else older_than / timedelta(days=1)
             pruned = await self._host.use(None, lambda runtime: prune(runtime.journal, days, keep, outputs))
         return Removed(pruned.count_of_runs, pruned.outputs + pruned.replaced)
-
-    async def _load_for_batch(self, file: StrPath | Prompt, options: BatchOptions) -> tuple[Config, Program]:
-        field_values(BATCH, options)
-        source, named = file_and_config(file, options.get("config"))
-        return await self._host.use(named, lambda runtime: config_and_program(runtime, source))
 
     async def _run(self, file: StrPath | Prompt, args: Arguments, options: Options, feed: Feed | None) -> Result:
         with in_python_terms():

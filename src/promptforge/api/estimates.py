@@ -1,16 +1,10 @@
 """What a run or a batch would send and cost, found without calling a model, a tool or a command."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from promptforge.api.hints import translate, translated
-from promptforge.api.options import BatchOptions
-from promptforge.api.specs import batch_spec, with_functions
-from promptforge.base.threads import in_thread
-from promptforge.config.settings import Config
+from promptforge.api.hints import translate
 from promptforge.contract.errors import PromptError
-from promptforge.contract.program import Program
 from promptforge.runtime.outcome import Outcome
 
 
@@ -54,17 +48,3 @@ def dry_run_of(outcome: Outcome) -> DryRun:
     assert outcome.estimate
     requests, estimate = list(map(request_json, outcome.requests)), Estimate(**outcome.estimate.to_json())
     return DryRun(outcome.result, requests, estimate, outcome.error, outcome.logs, outcome.warnings)
-
-
-async def estimate_rows(
-    program: Program, data: Path, out: Path, config: Config, options: BatchOptions
-) -> BatchEstimate:
-    from promptforge.jobs.batch import Batch
-
-    config = with_functions(config, options)
-    spec, warnings = await batch_spec(program, data, out, config, options)
-    batch = await in_thread(Batch, spec, config, lambda note: warnings.append(translated(note)))
-    estimate, errors = await batch.estimate()
-    for error in errors.values():
-        translate(error)
-    return BatchEstimate(batch.row_count - batch.done_count, Estimate(**estimate.to_json()), errors, warnings)

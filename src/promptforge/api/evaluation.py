@@ -1,4 +1,4 @@
-"""An eval from Python. Like a batch, it has connections of its own, and runs on the caller's event loop."""
+"""An eval from Python."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,13 +6,11 @@ from typing import Any
 
 import msgspec
 
-from promptforge.api.hints import translated
-from promptforge.api.options import EvalOptions, field_values
 from promptforge.api.specs import with_functions
 from promptforge.base.threads import in_thread
-from promptforge.config.settings import Config
-from promptforge.contract.spec import EVAL
-from promptforge.runtime.options import job_spec
+from promptforge.runtime.hooks import Hooks
+from promptforge.runtime.options import Given
+from promptforge.runtime.runtime import Runtime
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,17 +27,15 @@ class EvalResult:
     warnings: list[str]
 
 
-async def run_eval(path: Path, config: Config, options: EvalOptions) -> EvalResult:
-    from promptforge.jobs.evals.evaluation import EvalSpec, Evaluation
-    from promptforge.jobs.options import JobOptions
-    from promptforge.view.eval_outputs import EvalOutputs
+async def run_eval(path: Path, given: Given, hooks: Hooks, runtime: Runtime) -> EvalResult:
+    from promptforge.jobs.evals.evaluation import Evaluation
+    from promptforge.view.eval_outputs import check_outputs, save_outputs
 
-    given = field_values(EVAL, options)
-    job, config = job_spec(given), with_functions(config, options)
     warnings: list[str] = []
-    spec = EvalSpec(path, JobOptions.of(given), job.repeat, job.is_fresh)
-    with await in_thread(Evaluation, spec, config, lambda note: warnings.append(translated(note))) as evaluation:
-        outputs = EvalOutputs(evaluation, job.out, job.html)
+    config = with_functions(runtime.config_in(path.parent), hooks)
+    evaluation = await in_thread(Evaluation, path, given, config, hooks, warnings.append)
+    check_outputs(evaluation)
+    async with evaluation.opened(runtime):
         report = await evaluation.run(lambda *_: None)
-        await in_thread(outputs.save, report)
+        await in_thread(save_outputs, evaluation)
     return EvalResult(**msgspec.structs.asdict(report), warnings=warnings)

@@ -6,33 +6,27 @@ from dataclasses import replace
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from promptforge.api.options import (
-    BatchOptions,
-    EvalOptions,
     Plugin,
     SharedOptions,
-    field_values,
     function_name,
     models_by_role,
 )
 from promptforge.base.threads import in_thread, on_loop
-from promptforge.checks.plugin_globals import without_plugin_globals
 from promptforge.config.settings import Config, ModelSpec, PluginSpec
 from promptforge.contract.chat import Message
-from promptforge.contract.errors import usage_error, with_place
+from promptforge.contract.errors import usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.program import Program
-from promptforge.contract.spec import BATCH, RunSpec
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
 from promptforge.models.in_process import function_model
+from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.options import Given, run_spec
 from promptforge.runtime.runtime import Runtime
-
-if TYPE_CHECKING:
-    from promptforge.jobs.batch import BatchSpec
 
 
 async def config_and_program(runtime: Runtime, file: Path | Program) -> tuple[Config, Program]:
@@ -46,31 +40,13 @@ async def spec_for(program: Program, given: Given, limits: Limits) -> RunSpec:
     return run_spec(program, given, limits)
 
 
-async def batch_spec(
-    program: Program, data: Path, out: Path, config: Config, options: BatchOptions
-) -> tuple["BatchSpec", list[str]]:
-    """The batch, and the warnings that are given once for all of its rows."""
-    from promptforge.jobs.batch import BatchSpec
-    from promptforge.jobs.options import JobOptions
-
-    given = field_values(BATCH, options)
-    job, keeps_earlier = JobOptions.of(given), given.get("keeps_earlier", False)
-    warnings: list[str] = []
-    shared = await in_thread(job.shared_spec, program, config.limits, warnings.append)
-    findings = without_plugin_globals(program.findings, config)
-    warnings += [with_place(own.message, own.file, own.line) for own in findings]
-    spec = BatchSpec(
-        shared, data, out, job.column, keeps_earlier, job.concurrency, job.temporal, job.task_queue, job.limit
-    )
-    return spec, warnings
+def job_hooks(options: SharedOptions) -> Hooks:
+    """The caller's own models and Plugins, for every row. Its async functions run on the current loop."""
+    return Hooks(plugins=plugin_specs(options), models=function_models(options), tool_loop=asyncio.get_running_loop())
 
 
-def with_functions(config: Config, options: BatchOptions | EvalOptions) -> Config:
-    """With the caller's own models and Plugins, for every row."""
-    models, plugins = function_models(options), plugin_specs(options)
-    if options.get("temporal") and (models or plugins):
-        raise usage_error("functions cannot be sent to Temporal's workers", "put them in the workers' configuration")
-    return replace(config, models=config.models | models, plugins=config.plugins | plugins)
+def with_functions(config: Config, hooks: Hooks) -> Config:
+    return replace(config, models={**config.models, **hooks.models}, plugins={**config.plugins, **hooks.plugins})
 
 
 def plugin_specs(options: SharedOptions) -> dict[str, PluginSpec]:

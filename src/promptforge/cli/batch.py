@@ -12,15 +12,18 @@ from promptforge.cli import options
 from promptforge.cli.findings import print_findings
 from promptforge.cli.progress import describe_collecting
 from promptforge.cli.projects import config_for
-from promptforge.cli.running import VERDICT_STATUS, run_until_signal
+from promptforge.cli.running import run_until_signal, with_runtime
 from promptforge.cli.show import print_error, print_note
-from promptforge.cli.tally import Tally
+from promptforge.cli.tally import BatchProgress
+from promptforge.config.settings import Config
 from promptforge.contract.spec import ANY, BATCH
 from promptforge.formats import load_program
-from promptforge.jobs.batch import Batch, BatchSpec
-from promptforge.jobs.options import JobOptions
+from promptforge.jobs.batch import Batch
+from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.in_flight import Interruption
-from promptforge.runtime.verdict import Verdict, check_fail_if
+from promptforge.runtime.options import job_spec, run_spec
+from promptforge.runtime.runtime import Runtime
+from promptforge.runtime.verdict import Verdict
 
 _SHOWN_ROWS = 20
 
@@ -41,39 +44,32 @@ def command(file: Path, data: Path, dry_run: bool, **given: Any) -> None:
     Run the same command again to do the rows that have no success yet. The status is 1 if any row failed,
     and otherwise 3 if --fail-if holds for any.
     """
-    job, out, fail_if, keep_earlier = JobOptions.of(given), given["out"], given["fail_if"], given["keeps_earlier"]
     config = config_for(given["config"], file.parent)
     program = load_program(file, config.limits)
-    if fail_if is not None:
-        check_fail_if(fail_if, program)
     print_findings(program, config)
-    shared = job.shared_spec(program, config.limits, print_note)
-    spec = BatchSpec(
-        shared, data, out, job.column, keep_earlier, job.concurrency, job.temporal, job.task_queue, job.limit
-    )
-    batch = Batch(spec, config, print_note)
-    if dry_run:
-        _report_estimate(batch)
-    if job.temporal:
-        run_until_signal(batch.ask_workers())
     interruption = Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))
-    with batch, Tally(batch.row_count, batch.done_count, out) as tally:
-        run_until_signal(batch.run(tally.count, interruption), interruption)
-        verdicts = {} if fail_if is None else run_until_signal(batch.verdicts(fail_if))
-    status = _report_verdicts(verdicts)
-    sys.exit(1 if tally.failed else status)
+    shared, job = run_spec(program, given, config.limits), job_spec(given)
+    batch = Batch(shared, data, job, config, Hooks(interruption=interruption), print_note)
+    if dry_run:
+        _report_estimate(batch, config)
+
+    async def run() -> None:
+        async with Runtime(config) as runtime, batch.opened(runtime):
+            with BatchProgress(batch.summary, given["out"]) as progress:
+                await batch.run(progress.show_row)
+
+    run_until_signal(run(), interruption)
+    _report_verdicts(batch.summary.verdicts)
+    sys.exit(batch.summary.exit_status)
 
 
-def _report_verdicts(verdicts: dict[int, Verdict]) -> int:
-    """Names the rows that did not pass, and gives the status that they call for."""
-    held = [row for row, verdict in verdicts.items() if not verdict.error]
-    if held:
+def _report_verdicts(verdicts: dict[int, Verdict]) -> None:
+    """Names the rows that did not pass."""
+    if held := [row for row, verdict in verdicts.items() if not verdict.error]:
         print_note(f"--fail-if holds for {_rows_text(held)}")
     if errors := {row: verdict.error for row, verdict in verdicts.items() if verdict.error}:
         print_note(f"--fail-if could not judge {_rows_text(list(errors))}")
         print_error(next(iter(errors.values())))
-        return 1
-    return VERDICT_STATUS if held else 0
 
 
 def _rows_text(rows: list[int]) -> str:
@@ -81,11 +77,11 @@ def _rows_text(rows: list[int]) -> str:
     return f"{counted(len(rows), 'row')}: {shown}" + (", ..." if len(rows) > _SHOWN_ROWS else "")
 
 
-def _report_estimate(batch: Batch) -> NoReturn:
+def _report_estimate(batch: Batch, config: Config) -> NoReturn:
     from promptforge.cli.dry_run import describe_estimate
 
-    estimate, failures = run_until_signal(batch.estimate())
-    click.echo(f"{counted(batch.row_count - batch.done_count, 'row')} to go. {printable(describe_estimate(estimate))}")
+    estimate, failures = with_runtime(batch.estimate, Runtime(config))
+    click.echo(f"{counted(batch.summary.left, 'row')} to go. {printable(describe_estimate(estimate))}")
     if failures:
         number, error = next(iter(failures.items()))
         print_note(f"The dry run failed for {counted(len(failures), 'sampled row')}. The first is row {number}:")

@@ -1,6 +1,7 @@
 """`promptforge eval`."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ from promptforge.cli.eval_report import EvalProgress, print_report
 from promptforge.cli.findings import print_findings
 from promptforge.cli.progress import describe_collecting
 from promptforge.cli.projects import config_for
-from promptforge.cli.running import VERDICT_STATUS, run_until_signal
+from promptforge.cli.running import run_until_signal
 from promptforge.cli.show import print_json, print_note
 from promptforge.contract.spec import EVAL
-from promptforge.jobs.evals.evaluation import EvalSpec, Evaluation
-from promptforge.jobs.options import JobOptions
+from promptforge.jobs.evals.evaluation import Evaluation
+from promptforge.jobs.evals.report import Report
+from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.in_flight import Interruption
-from promptforge.runtime.options import job_spec
-from promptforge.view.eval_outputs import EvalOutputs
+from promptforge.runtime.runtime import Runtime
+from promptforge.view.eval_outputs import check_outputs, save_outputs
 
 
 @click.command("eval")
@@ -31,19 +33,25 @@ def command(file: Path, as_json: bool, **given: Any) -> None:
     It pays only for what has changed since the last time. -m takes the place of the file's `models`. The status is 1 if
     a score could not be worked out, and otherwise 3 if a variant falls short of `require`.
     """
-    job = job_spec(given)
     config = config_for(given["config"], file.parent)
-    evaluation = Evaluation(EvalSpec(file, JobOptions.of(given), job.repeat, job.is_fresh), config, print_note)
-    outputs = EvalOutputs(evaluation, job.out, job.html)
+    interruption = Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))
+    evaluation = Evaluation(file, given, config, Hooks(interruption=interruption), print_note)
+    check_outputs(evaluation)
     for program in evaluation.plan.programs:
         print_findings(program, config)
-    interruption = Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))
-    with evaluation:
-        with EvalProgress(evaluation) as progress:
-            report = run_until_signal(evaluation.run(progress.count, interruption), interruption)
-        if not as_json:
-            print_report(report)
-        outputs.save(report)
+    terminal = sys.stdout  # while rows run, all that is printed goes to standard error
+
+    async def run() -> Report:
+        async with Runtime(config) as runtime, evaluation.opened(runtime):
+            with EvalProgress(evaluation) as progress:
+                report = await evaluation.run(progress.count)
+            if not as_json:
+                with redirect_stdout(terminal):
+                    print_report(report)
+            save_outputs(evaluation)
+        return report
+
+    report = run_until_signal(run(), interruption)
     if as_json:
         print_json(report)
-    sys.exit(1 if report.errors else VERDICT_STATUS if report.unmet else 0)
+    sys.exit(report.exit_status)

@@ -21,17 +21,17 @@ class EvalProgress:
     """On a terminal, a bar for each variant with the mean of the first score so far. Elsewhere, a line now and then."""
 
     def __init__(self, evaluation: Evaluation) -> None:
-        self._standings, self._total = evaluation.standings, evaluation.run_count
+        self._variants, self._total = evaluation.figures, evaluation.run_count
         self._score = evaluation.plan.scores[0].name
-        self._counts, self._sums = [0] * len(self._standings), [0.0] * len(self._standings)
+        self._counts, self._sums = [0] * len(self._variants), [0.0] * len(self._variants)
         self._reported = time.monotonic()
         self._bars = _new_bars() if can_redraw() else None
 
     def __enter__(self) -> Self:
         if self._bars:
-            for own in self._standings:
+            for own in self._variants:
                 label = printable(label_of({"file": own.file, "model": own.model}))
-                self._bars.add_task(label, total=self._total // len(self._standings), figures="")
+                self._bars.add_task(label, total=self._total // len(self._variants), figures="")
             self._bars.start()
         return self
 
@@ -43,7 +43,7 @@ class EvalProgress:
         self._counts[variant] += 1
         self._sums[variant] += line["scores"][self._score] or 0
         if self._bars:
-            mean, failed = self._sums[variant] / self._counts[variant], self._standings[variant].failed
+            mean, failed = self._sums[variant] / self._counts[variant], self._variants[variant].failed
             figures = f"{printable(self._score)} {mean:.2f}, {failed:,} failed"
             self._bars.update(self._bars.task_ids[variant], advance=1, figures=figures)
         elif time.monotonic() - self._reported > _REPORT_SECONDS:

@@ -10,9 +10,10 @@ from promptforge.cli.plain_words import in_plain_words
 from promptforge.cli.progress import describe_usage
 from promptforge.cli.show import can_redraw, print_note
 from promptforge.contract.reasons import OVER_BUDGET
-from promptforge.cost.usage import Totals
+from promptforge.jobs.batch import BatchSummary
+from promptforge.jobs.data.rows import Row
 from promptforge.jobs.results import Line
-from promptforge.jobs.rows import Row
+from promptforge.jobs.runner import Task
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -23,17 +24,16 @@ _SHOWN_FAILURES = 20
 _SHOWN_CHARACTERS = 500
 
 
-class Tally:
-    def __init__(self, rows: int, earlier: int, out: Path) -> None:
-        self.succeeded = self.failed = 0
-        self._rows, self._earlier, self._out = rows, earlier, out
-        self._usage = Totals()
+class BatchProgress:
+    def __init__(self, summary: BatchSummary, out: Path) -> None:
+        self._summary, self._out = summary, out
+        self._failures = 0
         self._started = self._shown = time.monotonic()
         self._bar = _new_bar() if can_redraw() else None
 
     def __enter__(self) -> Self:
         if self._bar:
-            self._bar.add_task("", total=self._rows, completed=self._earlier)
+            self._bar.add_task("", total=self._summary.rows, completed=self._summary.earlier)
             self._bar.start()
         return self
 
@@ -42,15 +42,10 @@ class Tally:
             self._bar.stop()
         self._report()
 
-    def count(self, number: int, row: Row, line: Line) -> None:
-        self._usage.add(line["usage"])
-        if not line["ok"] and line["error"].get("reason") == OVER_BUDGET:
-            return  # it is still to go, and the batch says why
-        if line["ok"]:
-            self.succeeded += 1
-        else:
-            self.failed += 1
-            self._show_failure(number, row, line["error"])
+    async def show_row(self, task: Task, line: Line) -> None:
+        if not line["ok"] and line["error"].get("reason") != OVER_BUDGET:  # the batch itself tells of the budget
+            self._failures += 1
+            self._show_failure(task.number, task.row, line["error"])
         if time.monotonic() - self._shown > (_REDRAW_SECONDS if self._bar else _REPORT_SECONDS):
             self._shown = time.monotonic()
             if self._bar:
@@ -59,29 +54,30 @@ class Tally:
                 self._report()
 
     def _show_failure(self, number: int, row: Row, error: dict[str, str]) -> None:
-        if self.failed > _SHOWN_FAILURES:
+        if self._failures > _SHOWN_FAILURES:
             return
         notes = "".join(f"\n  {name}: {error[name][:_SHOWN_CHARACTERS]}" for name in ("detail", "hint") if error[name])
         place = row.file or f"line {row.line}"
         message = in_plain_words(error["message"])[:_SHOWN_CHARACTERS]
         print_note(f"row {number} ({place}) failed: {message}{notes}")
-        if self.failed == _SHOWN_FAILURES:
+        if self._failures == _SHOWN_FAILURES:
             print_note(f"Any further failures are only in {self._out}.")
 
     def _draw(self, bar: "Progress") -> None:
-        done = self._earlier + self.succeeded + self.failed
-        bar.update(bar.task_ids[0], completed=done, description=f"{self.failed:,} failed, {self._pace()}")
+        summary = self._summary
+        description = f"{summary.failed:,} failed, {self._pace()}"
+        bar.update(bar.task_ids[0], completed=summary.rows - summary.left, description=description)
 
     def _report(self) -> None:
-        left = self._rows - self._earlier - self.succeeded - self.failed
-        counts = {"failed": self.failed, "done earlier": self._earlier, "to go": left}
+        summary = self._summary
+        counts = {"failed": summary.failed, "done earlier": summary.earlier, "to go": summary.left}
         others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
-        summary = f"{counted(self._rows, 'row')}: {self.succeeded:,} succeeded{others}"
-        print(f"{summary} in {time.monotonic() - self._started:.1f} s; {self._pace()}", file=sys.stderr)
+        text = f"{counted(summary.rows, 'row')}: {summary.succeeded:,} succeeded{others}"
+        print(f"{text} in {time.monotonic() - self._started:.1f} s; {self._pace()}", file=sys.stderr)
 
     def _pace(self) -> str:
-        rate = (self.succeeded + self.failed) / max(time.monotonic() - self._started, 1e-3)
-        return f"{rate:,.1f} rows/s, {describe_usage(self._usage)}"
+        rate = (self._summary.succeeded + self._summary.failed) / max(time.monotonic() - self._started, 1e-3)
+        return f"{rate:,.1f} rows/s, {describe_usage(self._summary.usage)}"
 
 
 def _new_bar() -> "Progress":

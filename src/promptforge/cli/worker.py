@@ -27,11 +27,10 @@ def command(
     Whoever can reach the queue can run prompts, and a pipeline's shell commands, on this machine.
     """
     require_temporal()
-    from promptforge.jobs.evals.remote import EVAL, WorkerTrials
     from promptforge.jobs.temporal.worker import work
 
     config = config_for(config_path, ".")
     # Temporal hands over rows until this many are under way, however large they are, so it is not the ceiling of `run`.
     widest_model = max((model.concurrency or 0 for model in config.models.values()), default=0)
     concurrency = concurrency or config.concurrency or max(config.limits.concurrency, widest_model)
-    run_until_signal(work(temporal, task_queue, config, concurrency, is_recorded, {EVAL: WorkerTrials}, print_note))
+    run_until_signal(work(temporal, task_queue, config, concurrency, is_recorded, print_note))

@@ -12,8 +12,8 @@ from promptforge.config.settings import Config
 from promptforge.contract import events
 from promptforge.contract.effects import Effect
 from promptforge.contract.errors import usage_error
-from promptforge.contract.spec import RunSpec
-from promptforge.jobs.rows import Row
+from promptforge.contract.spec import RunSpec, spelled
+from promptforge.jobs.data.rows import Row
 from promptforge.jobs.temporal import require_temporal
 from promptforge.runtime.prepare import DEFERRED_CEILING, usual_concurrency
 from promptforge.runtime.routes import routes_for
@@ -82,9 +82,9 @@ class Admission:
         return self._rows < self._most and held_up < self._fewest and self._bytes < self._most_bytes
 
 
-def admission_for(shared: RunSpec, config: Config, concurrency: int | None) -> Admission:
-    """For rows that run in this process. `concurrency` is the user's."""
-    routes = routes_for(shared, config)
+def admission_for(shared: RunSpec, config: Config) -> Admission:
+    """For rows that run in this process."""
+    routes, concurrency = routes_for(shared, config), shared.concurrency
     most = concurrency or usual_concurrency(config, routes.models())
     if shared.is_deferred:
         from promptforge.runtime.deferred.calls import require_deferrable
@@ -99,12 +99,13 @@ def admission_for(shared: RunSpec, config: Config, concurrency: int | None) -> A
     return Admission(fewest, most, shared_bytes, shared.is_deferred)
 
 
-def admission_for_temporal(shared: RunSpec, concurrency: int | None) -> Admission:
+def admission_for_temporal(shared: RunSpec) -> Admission:
     """For rows that workers run. Raises `PromptError` if they cannot be handed out."""
     if shared.is_deferred:
-        raise usage_error("--defer cannot go with --temporal: a wave gathers the calls of one process")
+        reason = "a wave gathers the calls of one process"
+        raise usage_error(f"{spelled('is_deferred')} cannot go with {spelled('temporal')}: {reason}")
     require_temporal()
-    width = concurrency or _SUBMITTED_ROWS
+    width = shared.concurrency or _SUBMITTED_ROWS
     return Admission(width, width)
 
 

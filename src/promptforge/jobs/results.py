@@ -1,34 +1,38 @@
-"""The results file, which says what a batch has done.
+"""A batch's JSON Lines file, which takes each row as it ends and says which rows the user still wants kept.
 
 Each line has an `origin`: the names of the file and the data, and digests of the file with its settings and
 of the row, and of what else they use (`identity.py`). A success is kept for whichever row has its digest now, so
 rows may be added or moved. If no row has it, the file is refused untouched. A failure, and a last line torn by a
-kill, are dropped, and those rows go on from their records (`keys.py`).
+kill, are dropped, and those rows go on from their records.
 """
 
-import fcntl
 import os
 import stat
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO
 
 from promptforge.base.json import from_json, to_json
-from promptforge.contract.errors import PromptError
+from promptforge.contract.errors import PromptError, usage_error
+from promptforge.contract.spec import spelled
 from promptforge.jobs.identity import DIFFERENCES, Uses
 
 Line = dict[str, Any]
 
 _NONE = -1
 _START = b'{"row":'
-_ELSEWHERE = "choose another --out, or delete that file to start afresh"
-_OR_KEEP = "or pass --keep-earlier to do only the other rows"
 
 
-@dataclass(frozen=True, slots=True)
+class StaleResultsError(PromptError):
+    """The results are from before a change to the program, its settings or the files that it reads."""
+
+
+@dataclass(slots=True)
 class Source:
     """What a batch's lines come from."""
 
@@ -36,137 +40,140 @@ class Source:
     data: str
     file_digest: str
     uses: Uses
+    rows: "array[int]"  # the digest of each
+    row_files: "array[int]"  # of the files that each row names. It is empty if the rows name none
+    row_folders: "array[int]"  # likewise
     keeps_earlier: bool = False  # successes of the same file stand, though it or its settings have changed
 
 
 class Results:
-    def __init__(self, path: Path, origin: Source, digests: "array[int]", file_digests: "array[int]") -> None:
-        """`file_digests` are of the files that each row names. It is empty if the rows name none."""
-        self.path, self._origin, self._digests, self._file_digests = path, origin, digests, file_digests
+    """It starts with no lines, and may `read` or `restore` some. Nothing is written before `tidy`."""
+
+    def __init__(self, path: Path, source: Source) -> None:
+        self.path, self._source = path, source
+        self._file: BinaryIO | None = None  # which holds the lines
+        self._offsets = array("q", [_NONE]) * len(source.rows)  # of each row's line
         self._failed_before: set[int] = set()  # digests
-        self._files_read: dict[int, list[str]] = {}  # what the line at each offset says of its row's files
-        self._offsets = array("q", [_NONE]) * len(digests)  # of each row's line
-        self._is_tidy = True  # one line a row, in order, and nothing else
+        self._is_tidy = False  # `path` has one line a row, in order, and nothing else
         self._last_row = 0
         self._has_lines = False  # that a batch wrote
-        self._file: BinaryIO
-        self.earlier_cost = 0.0  # of the successes that it held, as far as that is known
-        self.is_new = True
+        self._drops_stale_lines = False
 
-    def __enter__(self) -> Self:
-        self.is_new = not self.path.exists()
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def read(self, path: Path) -> None:
+        """Takes the successes in that file. Raises a usage error if any is not this batch's."""
         try:
-            self._file = _open_locked(self.path)
-            try:
-                self._adopt()
-                self.tidy()
-            except BaseException:
-                self._file.close()
-                raise
+            self._file, self._is_tidy = path.open("rb"), path == self.path
+            self._adopt(self._file)
         except OSError as error:
-            raise self._unwritable(error) from None
-        return self
+            raise usage_error(f"cannot read {path}: {error.strerror}") from None
 
-    def peek(self) -> None:
-        """Finds which rows have a success, and changes nothing."""
-        try:
-            if self.path.is_file():
-                with self.path.open("rb") as self._file:
-                    self._adopt()
-        except OSError as error:
-            raise PromptError("Usage", f"cannot read {self.path}: {error.strerror}") from None
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
+    def restore(self, texts: Iterable[bytes]) -> None:
+        """Takes those of a job's lines that still stand."""
+        self._file, self._drops_stale_lines = TemporaryFile(), True  # noqa: SIM115
+        self._file.writelines(texts)
+        self._adopt(self._file)
 
     def count_among(self, rows: int) -> int:
         """How many of the first rows have a line."""
         return rows - self._offsets[:rows].count(_NONE)
 
     def lacks(self, number: int) -> bool:
-        return self._offsets[number - 1] == _NONE
-
-    def successes(self) -> Iterator[Line]:
-        """The lines of the rows that have succeeded, now or earlier, in the order of the data."""
-        return (line for line in self.lines() if line["ok"])
-
-    def lines(self) -> Iterator[Line]:
-        """Those of the failures too."""
-        with self.path.open("rb") as lines:
-            for offset in self._offsets:
-                if offset != _NONE:
-                    lines.seek(offset)
-                    yield from_json(lines.readline())
+        return not 0 < number <= len(self._offsets) or self._offsets[number - 1] == _NONE
 
     def had_failed(self, number: int) -> bool:
-        return self._digests[number - 1] in self._failed_before
+        return self._source.rows[number - 1] in self._failed_before
 
-    def add(self, number: int, line: Line, files_afterwards: int) -> None:
-        """A row may rewrite its own files, so its line stands for them as they were before it and after.
+    def text_of(self, number: int) -> bytes:
+        """The row's line as it is written."""
+        return self._text_at(self._offsets[number - 1])
 
-        A line that has `uses` is from a worker whose models or Plugins are not those of the batch.
+    def numbers(self) -> Iterator[int]:
+        """Of the rows that have a line."""
+        return (number for number, offset in enumerate(self._offsets, 1) if offset != _NONE)
+
+    def lines(self) -> Iterator[Line]:
+        return (from_json(self.text_of(number)) for number in self.numbers())
+
+    def add(self, number: int, key: str, line: Line, files_afterwards: int) -> bytes:
+        """Appends the line, and gives it as written. A line that has `uses` is from a worker that differs.
+
+        A row may rewrite its own files, so its line stands for them as they were before it and after.
         """
-        origin = self._origin
-        uses = origin.uses | line.pop("uses") if "uses" in line else origin.uses
-        stamp: dict[str, object] = {
-            "file": origin.file,
-            "data": origin.data,
-            "digest": f"{origin.file_digest}-{self._digests[number - 1]:016x}",
-        }
-        if uses:
-            stamp["uses"] = uses
-        if self._file_digests:
-            stamp["reads"] = [f"{own:016x}" for own in sorted({self._file_digests[number - 1], files_afterwards})]
-        data = memoryview(to_json({"row": number, **line, "origin": stamp}) + b"\n")
+        source, index = self._source, number - 1
+        origin: Line = {"file": source.file, "data": source.data}
+        origin |= {"digest": f"{source.file_digest}-{source.rows[index]:016x}", "key": key.partition(":")[2]}
+        if uses := source.uses | line.pop("uses", {}):
+            origin["uses"] = uses
+        if source.row_files:
+            origin["reads"] = [f"{files:016x}" for files in sorted({source.row_files[index], files_afterwards})]
+        if source.row_folders:
+            origin["folders"] = f"{source.row_folders[index]:016x}"
+        text = to_json({"row": number, **line, "origin": origin}) + b"\n"
+        assert self._file
         try:
-            offset = os.lseek(self._file.fileno(), 0, os.SEEK_END)
-            while data:  # past the buffer, so that a kill loses nothing
-                data = data[os.write(self._file.fileno(), data) :]
+            offset, unwritten = self._file.seek(0, os.SEEK_END), memoryview(text)
+            while unwritten:  # past the buffer, so that a kill loses nothing
+                unwritten = unwritten[os.write(self._file.fileno(), unwritten) :]
         except OSError as error:
-            raise self._unwritable(error) from None
+            raise _unwritable(self.path, error) from None
         self._place(number, offset)
+        return text
 
-    def tidy(self) -> None:
-        """Puts the lines in row order, in one step that a kill cannot leave half done."""
-        if self._is_tidy:
-            return
+    def tidy(self, folders_now: "array[int] | None" = None) -> None:
+        """Leaves the lines in row order, in one step that a kill cannot leave half done, and opens the file to add.
+
+        Rows may write into their folders. With `folders_now`, the lines come to stand for those as they were left.
+        """
         target = Path(os.path.realpath(self.path))
-        draft = target.with_name(f".{target.name}.tmp")
         try:
-            draft.unlink(missing_ok=True)
-            copy = _open_locked(draft, stat.S_IMODE(target.stat().st_mode))
-            self._copy_in_order(target, copy)
-            draft.replace(target)
+            if not self._is_tidy or folders_now:
+                self._replace(target, folders_now)
+            self.close()
+            self._file, self._is_tidy = target.open("a+b"), True
         except OSError as error:
-            raise self._unwritable(error) from None
+            raise _unwritable(self.path, error) from None
+
+    def _replace(self, target: Path, folders_now: "array[int] | None") -> None:
+        draft, offsets = target.with_name(f".{target.name}.tmp"), array("q", self._offsets)
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o666
+        draft.unlink(missing_ok=True)
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as copy:
+                for number in self.numbers():
+                    offsets[number - 1], self._last_row = copy.tell(), number
+                    text = _numbered(self.text_of(number), number)
+                    if folders_now:
+                        text = _with_folders(text, self._source.row_folders[number - 1], folders_now[number - 1])
+                    copy.write(text)
+                copy.flush()
+                os.fsync(copy.fileno())
+            self.close()
+            draft.replace(target)
+            self._offsets = offsets
         finally:
             draft.unlink(missing_ok=True)
-        self._file.close()
-        self._file, self._is_tidy = copy, True
 
-    def _copy_in_order(self, source: Path, copy: BinaryIO) -> None:
-        size = 0
-        with source.open("rb") as lines:
-            for number, offset in enumerate(self._offsets, 1):
-                if offset != _NONE:
-                    lines.seek(offset)
-                    self._offsets[number - 1], self._last_row = size, number
-                    size += copy.write(_numbered(lines.readline(), number))
-        copy.flush()
-        os.fsync(copy.fileno())
+    def _text_at(self, offset: int) -> bytes:
+        assert self._file
+        self._file.seek(offset)
+        return self._file.readline()
 
     def _place(self, number: int, offset: int) -> None:
         self._offsets[number - 1] = offset
         self._is_tidy &= number > self._last_row
         self._last_row = number
 
-    def _adopt(self) -> None:
+    def _adopt(self, file: BinaryIO) -> None:
         moved: dict[int, deque[int]] = defaultdict(deque)  # offsets by digest
-        offset = 0
-        self._file.seek(0)
-        for at, text in enumerate(self._file, 1):
-            number, digest = self._success_in(text, at, offset) or (0, None)
-            if 0 < number <= len(self._digests) and self._digests[number - 1] == digest and self.lacks(number):
+        digests, offset = self._source.rows, 0
+        file.seek(0)
+        for at, text in enumerate(file, 1):
+            number, digest = self._success_in(text, at) or (0, None)
+            if 0 < number <= len(digests) and digests[number - 1] == digest and self.lacks(number):
                 self._place(number, offset)
                 self._is_tidy &= text.endswith(b"\n")
             else:
@@ -176,77 +183,106 @@ class Results:
             offset += len(text)
         if moved:
             self._follow(moved)
-        self._check_row_files()
+        if (self._source.row_files or self._source.row_folders) and not self._source.keeps_earlier:
+            self._check_row_files()
 
     def _check_row_files(self) -> None:
-        stale = [
-            number
-            for number, (offset, now) in enumerate(zip(self._offsets, self._file_digests, strict=False), 1)
-            if offset in self._files_read and f"{now:016x}" not in self._files_read[offset]
-        ]
-        self._files_read.clear()
-        if stale and not self._origin.keeps_earlier:
+        stale = [number for number in self.numbers() if self._has_other_files(number)]
+        for number in stale:
+            self._offsets[number - 1] = _NONE
+        if stale and not self._drops_stale_lines:
             message = f"{self.path} holds results of rows whose files have changed since"
             detail = f"{len(stale):,} of them; the first is row {stale[0]}"
-            raise PromptError("Usage", message, detail=detail, hint=f"to redo such a row, delete its line; {_OR_KEEP}")
+            hint = f"to redo such a row, delete its line; {_or_keep()}"
+            raise StaleResultsError("Usage", message, detail=detail, hint=hint)
+
+    def _has_other_files(self, number: int) -> bool:
+        origin, source = from_json(self.text_of(number))["origin"], self._source
+        if source.row_files and "reads" in origin and f"{source.row_files[number - 1]:016x}" not in origin["reads"]:
+            return True
+        now = f"{source.row_folders[number - 1]:016x}" if source.row_folders else None
+        return bool(origin.get("folders", now) != now)
 
     def _follow(self, moved: dict[int, deque[int]]) -> None:
         """Equal rows keep their lines in the same order, though some of those may have found a place already."""
-        for index, digest in enumerate(self._digests):
+        for index, digest in enumerate(self._source.rows):
             if digest in moved and self._offsets[index] != _NONE:
                 moved[digest].append(self._offsets[index])
                 self._offsets[index] = _NONE
         moved = {digest: deque(sorted(offsets)) for digest, offsets in moved.items()}
-        for index, digest in enumerate(self._digests):
+        for index, digest in enumerate(self._source.rows):
             if offsets := moved.get(digest):
                 self._offsets[index] = offsets.popleft()
-        if lost := [offset for offsets in moved.values() for offset in offsets]:
-            self._file.seek(min(lost))
-            line = from_json(self._file.readline())
-            message = f"{self.path} holds results of rows that are not in {self._origin.data}"
+        lost = [offset for offsets in moved.values() for offset in offsets]
+        if lost and not self._drops_stale_lines:
+            line = from_json(self._text_at(min(lost)))
+            message = f"{self.path} holds results of rows that are not in {self._source.data}"
             detail = f"{len(lost):,} of them; the first was row {line['row']} of {line['origin']['data']}"
-            hint = f"{_ELSEWHERE}; to redo a row that you have edited, delete its line"
-            raise PromptError("Usage", message, detail=detail, hint=hint)
+            hint = f"{_elsewhere()}; to redo a row that you have edited, delete its line"
+            raise StaleResultsError("Usage", message, detail=detail, hint=hint)
 
-    def _success_in(self, text: bytes, at: int, offset: int) -> tuple[int, int] | None:
+    def _success_in(self, text: bytes, at: int) -> tuple[int, int] | None:
         """Its row's number and digest. None for a line that can be dropped."""
         try:
             line = from_json(text)
             file_digest, row_digest = line["origin"]["digest"].split("-")
-            self._check_origin(line["ok"], line["origin"]["file"], line["origin"]["data"], file_digest)
+            self._check_origin(line["ok"], line["origin"], file_digest)
             self._has_lines = True
             if not line["ok"]:
                 self._failed_before.add(int(row_digest, 16))
                 return None
-            self._check_uses(line["origin"].get("uses", {}))
-            self.earlier_cost += line.get("usage", {}).get("cost") or 0
-            if "reads" in line["origin"]:
-                self._files_read[offset] = list(line["origin"]["reads"])
             return int(line["row"]), int(row_digest, 16)
+        except StaleResultsError:
+            if self._drops_stale_lines:
+                return None
+            raise
         except (ValueError, LookupError, TypeError, AttributeError):
             is_torn = not text.endswith(b"\n") and (self._has_lines or _START.startswith(text[: len(_START)]))
             if is_torn or not text.strip():
                 return None
-            raise PromptError("Usage", f"line {at} of {self.path} is not a batch's result", hint=_ELSEWHERE) from None
+            raise not_results(self.path, at) from None
 
-    def _check_origin(self, ok: bool, file: str, data: str, file_digest: str) -> None:
-        ours, is_unchanged = self._origin, file_digest == self._origin.file_digest
-        if (not is_unchanged and file != ours.file) or (not ok and data != ours.data):
-            raise PromptError("Usage", f"{self.path} holds the results of {file} over {data}", hint=_ELSEWHERE)
-        if ok and not is_unchanged and not ours.keeps_earlier:
-            message = f"{self.path} holds results of another version of {file}, or of other -a, -m, --input or --files"
-            raise PromptError("Usage", message, hint=f"{_ELSEWHERE}; {_OR_KEEP}")
-
-    def _check_uses(self, uses: Uses) -> None:
-        """A line that version 0.1.0 wrote says nothing of these, so it stands."""
-        ours = self._origin
+    def _check_origin(self, ok: bool, origin: Line, file_digest: str) -> None:
+        """A kind of `uses` that an older version's line does not have is no difference."""
+        ours, file, is_unchanged = self._source, origin["file"], file_digest == self._source.file_digest
+        if (not is_unchanged and file != ours.file) or (not ok and origin["data"] != ours.data):
+            message = f"{self.path} holds the results of {file} over {origin['data']}"
+            raise StaleResultsError("Usage", message, hint=_elsewhere())
+        if not ok or ours.keeps_earlier:
+            return
+        if not is_unchanged:
+            options = "{}, {}, {} or {}".format(*map(spelled, ("arguments", "models", "input", "files")))
+            raise self._changed(f"of another version of {file}, or of other {options}")
         for kind, now in ours.uses.items():
-            if uses.get(kind, now) != now and not ours.keeps_earlier:
-                message = f"{self.path} holds results {DIFFERENCES[kind].format(file=ours.file)}"
-                raise PromptError("Usage", message, hint=f"{_ELSEWHERE}; {_OR_KEEP}")
+            if origin.get("uses", {}).get(kind, now) != now:
+                raise self._changed(DIFFERENCES[kind].format(file=ours.file))
 
-    def _unwritable(self, error: OSError) -> PromptError:
-        return PromptError("Output", f"cannot write {self.path}: {error.strerror}")
+    def _changed(self, difference: str) -> PromptError:
+        return StaleResultsError(
+            "Usage", f"{self.path} holds results {difference}", hint=f"{_elsewhere()}; {_or_keep()}"
+        )
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps other batches from these results. The system releases the lock of a batch that is killed."""
+    from filelock import FileLock, Timeout
+
+    target = Path(os.path.realpath(path))
+    lock = FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise in_use(path) from None
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()
 
 
 def holds_results(path: Path) -> bool:
@@ -257,23 +293,36 @@ def holds_results(path: Path) -> bool:
         return file.read(len(_START)) == _START
 
 
+def in_use(path: Path) -> PromptError:
+    return usage_error(f"another batch is writing {path}", f"wait for it, or choose another {spelled('out')}")
+
+
+def not_results(path: Path, line: int) -> PromptError:
+    hint = f"choose another {spelled('out')}, or delete that file"
+    return usage_error(f"line {line} of {path} is not a batch's result", hint)
+
+
+def _unwritable(path: Path, error: OSError) -> PromptError:
+    return PromptError("Output", f"cannot write {path}: {error.strerror}")
+
+
+def _elsewhere() -> str:
+    return f"choose another {spelled('out')}, or pass {spelled('is_fresh')} to start afresh"
+
+
+def _or_keep() -> str:
+    return f"or pass {spelled('keeps_earlier')} to do only the other rows"
+
+
 def _numbered(text: bytes, number: int) -> bytes:
     if text.startswith(b"%b%d," % (_START, number)) and text.endswith(b"\n"):
         return text
     return to_json(from_json(text) | {"row": number}) + b"\n"
 
 
-def _open_locked(path: Path, mode: int = 0o666) -> BinaryIO:
-    """The lock lasts as long as the file is open, so a killed batch leaves none behind."""
-    if path.exists() and not path.is_file():
-        raise PromptError("Usage", f"--out takes a regular file, which {path} is not")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = open(path, "a+b", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # else its holder has just replaced it
-            return file
-    except BlockingIOError:
-        pass
-    file.close()
-    raise PromptError("Usage", f"another batch is writing {path}", hint="wait for it, or choose another --out")
+def _with_folders(text: bytes, before: int, now: int) -> bytes:
+    """A line that was stale already, and was only kept, stays so."""
+    line = from_json(text)
+    if line["origin"].get("folders") == f"{before:016x}":
+        line["origin"]["folders"] = f"{now:016x}"
+    return to_json(line) + b"\n"

@@ -1,131 +1,227 @@
-"""Turns rows into runs and runs into result lines, several at a time."""
+"""The one runner of jobs. A job is variants times rows times samples, and a batch has one variant and one sample.
+
+The runner keeps the job's record, decides when each row starts, runs it here or on Temporal's workers, and stops at a
+failure that every row would meet. `batch.py` and `evals/` say which rows there are and what becomes of each result.
+"""
 
 import asyncio
-import base64
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import suppress
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-import msgspec
-
-from promptforge.base.json import to_json
+from promptforge.base.text import shortened
 from promptforge.config.settings import Config
-from promptforge.contract.errors import PromptError
-from promptforge.contract.spec import RunSpec
-from promptforge.jobs.admission import Admission
-from promptforge.jobs.inputs import INPUT, STORE
+from promptforge.contract import events
+from promptforge.contract.errors import PromptError, usage_error
+from promptforge.contract.reasons import NO_ACCESS, OUTAGE, OVER_BUDGET, QUOTA_SPENT
+from promptforge.contract.spec import JobSpec, RunSpec, spelled, worded
+from promptforge.cost.budget import Budget
+from promptforge.jobs import identity
+from promptforge.jobs.admission import Admission, admission_for, admission_for_temporal
+from promptforge.jobs.data.rows import Note, Row
 from promptforge.jobs.results import Line
-from promptforge.jobs.rows import Row
+from promptforge.jobs.runs import BATCH, RowResult, run_batch_row, run_eval_row, with_shared_permits
+from promptforge.journal.jobs import JobRecord, JobRow
+from promptforge.journal.journal import Journal
 from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.outcome import Outcome
-from promptforge.runtime.prepare import usual_concurrency
+from promptforge.runtime.rounds import require_prices
+from promptforge.runtime.routes import routes_for
 from promptforge.runtime.runtime import Runtime
 
-RunRow = Callable[[RunSpec], Awaitable[Line]]
-OnRow = Callable[[int, Row, Line], None]
+if TYPE_CHECKING:
+    from promptforge.jobs.temporal.submit import Submitter
+
+FAILED_STATUS, VERDICT_STATUS, INTERRUPTED_STATUS = 1, 3, 130  # with which a command exits
+
+_LASTING_OUTAGE = 5  # rows in a row, each of which has used up its attempts
+_MOST_WARNINGS = 20
+_LONGEST_WARNING = 500
 
 
-class Job(NamedTuple):
-    number: int
+class Task(NamedTuple):
+    """One sample of one row, for one variant."""
+
     row: Row
-    key: str  # of its run
+    number: int  # of the row, from 1
+    key: str
+    sample: int = 0
+    variant: int = 0
+
+    def job_row(self, line: Line, text: bytes, cost: float | None) -> JobRow:
+        """`text` is the line as it is stored."""
+        return JobRow(
+            self.key, line["run"] or "", status_of(line), cost or 0, text, self.number, self.sample, self.variant
+        )
 
 
-class RowRuntime(Runtime):
-    """All its runs, with all their arms, share the limits on model calls and on tools that one run would have."""
-
-    def __init__(self, config: Config, concurrency: int | None) -> None:
-        """`concurrency` is the user's, which bounds both."""
-        super().__init__(config)
-        self._call_permits = asyncio.Semaphore(concurrency or usual_concurrency(config, config.models.values()))
-        self._action_permits = asyncio.Semaphore(concurrency or config.limits.concurrency)
-        self._concurrency = concurrency
-
-    async def run_row(self, spec: RunSpec, hooks: Hooks) -> Line:
-        """Goes on from the row's record. If that only leads to the same failure, the row needs new replies."""
-        outcome = await self.outcome_of(spec, hooks)
-        if outcome.is_stuck and outcome.error and outcome.run:
-            if outcome.has_acted:
-                advice = f"the row has acted, so it starts afresh only after `promptforge runs rm {outcome.run}`"
-                outcome.error.hint = "; ".join(hint for hint in (outcome.error.hint, advice) if hint)
-            else:
-                await self.journal.release_key(outcome.run)
-                outcome = await self.outcome_of(spec, hooks)
-        return outcome.to_json() | _output_of(outcome)
-
-    async def outcome_of(self, spec: RunSpec, hooks: Hooks) -> Outcome:
-        outcomes: list[Outcome] = []
-        with suppress(Exception):  # a fault of ours is in the outcome, and must not end the other rows
-            await self.run(
-                msgspec.structs.replace(spec, concurrency=self._concurrency),
-                replace(
-                    hooks,
-                    on_outcome=outcomes.append,
-                    call_permits=self._call_permits,
-                    action_permits=self._action_permits,
-                ),
-            )
-        return outcomes[0].masked()
+def status_of(line: Line) -> str:
+    return "done" if line["ok"] else "waiting" if "waiting" in line else "failed"
 
 
-def failure(error: PromptError) -> Line:
-    return Outcome(error=error).to_json()
+class RowWarnings:
+    """Tells each different warning once, with the first row that has it. A table shows none of them."""
+
+    def __init__(self, note: Note) -> None:
+        self.row_count = 0  # of those that had any
+        self._note = note
+        self._shown: set[str] = set()
+
+    def notice(self, row_name: str, warnings: Sequence[str]) -> None:
+        self.row_count += bool(warnings)
+        for warning in warnings:
+            if warning not in self._shown and len(self._shown) < _MOST_WARNINGS:
+                self._shown.add(warning)
+                self._note(f"{row_name}: warning: {shortened(warning, _LONGEST_WARNING)}")
 
 
-def _output_of(outcome: Outcome) -> Line:
-    if outcome.output is None:
-        return {}
-    try:
-        return {"output": outcome.output.decode()}
-    except UnicodeDecodeError:
-        return {"output_base64": base64.b64encode(outcome.output).decode()}
+class Runner:
+    """Making one refuses options that cannot go together. Rows run inside `connected`."""
 
+    def __init__(
+        self, kind: str, variants: Sequence[RunSpec], job: JobSpec, config: Config, hooks: Hooks, note: Note
+    ) -> None:
+        """`variants` hold what each one's rows have in common. `config` includes the models and Plugins of `hooks`."""
+        self._kind, self._job, self._config, self._note, self._shared = kind, job, config, note, variants[0]
+        if job.temporal and (hooks.plugins or any(model.function for model in hooks.models.values())):
+            hint = "put them in the workers' configuration"
+            raise usage_error("functions cannot be sent to Temporal's workers", hint)
+        self._hooks = with_shared_permits(hooks, config, self._shared.concurrency)
+        # Each variant goes at the pace of its own models.
+        self._admissions = [
+            admission_for_temporal(shared) if job.temporal else admission_for(shared, config) for shared in variants
+        ]
+        self._outages = [0] * len(variants)
+        self._again = worded("run the command again", "call it again")
+        if job.is_fresh:  # or all would be paid for again
+            self._again += f" without {spelled('is_fresh')}"
+        self._latest_wave = ""
+        self._variant_hooks: list[Hooks] = []
+        self._workers: Submitter | None = None
+        self._runtime: Runtime
+        self.journal: Journal  # which holds the job
+        self.error: PromptError | None = None  # once it has one, no more rows start. Those under way end by themselves
 
-async def run_rows(
-    jobs: Iterator[Job], shared: RunSpec, run_row: RunRow, admission: Admission, done: Callable[[Job, Line], None]
-) -> None:
-    """Keeps as many rows under way as are admitted. `shared` holds what they have in common."""
+    @asynccontextmanager
+    async def connected(self, runtime: Runtime) -> AsyncIterator[None]:
+        self._runtime, self.journal = runtime, runtime.journal
+        async with AsyncExitStack() as stack:
+            if not self._shared.is_recorded:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="promptforge-job-"))
+                self.journal = stack.enter_context(closing(Journal(Path(folder))))
+            if address := self._job.temporal:
+                from promptforge.jobs.temporal.submit import submitter
 
-    async def work(job: Job) -> None:
-        row = job.row
-        line = failure(row.fault) if row.fault else await run_row(spec_for(row, shared, job.key))
-        line |= {"values": row.columns}
-        done(job, {"file": row.file} | line if row.file else line)
+                workers = submitter(address, self._job.task_queue, self._kind, self._note)
+                self._workers = await stack.enter_async_context(workers)
+            yield
 
-    await run_admitted(jobs, admission, work)
+    async def describe(self, shared: RunSpec) -> tuple[identity.Uses, list[str]]:
+        """What the configuration gives the program where it will run, and the names of its models there."""
+        if self._workers:
+            answer = await self._workers.ask(shared)
+            return answer.uses, answer.models
+        uses_of = identity.batch_uses if self._kind == BATCH else identity.eval_uses
+        return uses_of(shared, self._config), [model.name for model in routes_for(shared, self._config).models()]
 
+    async def bound_cost(self, programs: Iterable[RunSpec], earlier_costs: Mapping[str, float]) -> None:
+        """Has all rows share the budget. `earlier_costs` are by run, and count against it."""
+        assert self._shared.max_cost is not None
+        budget = Budget(self._shared.max_cost, sum(earlier_costs.values()))
+        if self._workers:
+            self._workers.budget, self._workers.earlier_costs = budget, earlier_costs
+            return
+        for shared in programs:
+            await require_prices(routes_for(shared, self._config), self._runtime.resources.prices)
+        self._hooks = replace(self._hooks, budget=budget)
 
-async def run_admitted(jobs: Iterator[Job], admission: Admission, work: Callable[[Job], Awaitable[None]]) -> None:
-    """Does the work of each job, as many at a time as are admitted."""
-
-    async def run_job(job: Job, size: int) -> None:
+    @asynccontextmanager
+    async def recording(self, record: JobRecord) -> AsyncIterator[None]:
+        """The job is running for the length of the block, which fills in its `ending`."""
+        job = record.job
+        job.status, job.ending = "running", {}
+        await record.save()
         try:
-            await work(job)
-        finally:  # an interruption cancels rows one by one
-            admission.row_ended(size)
+            yield
+            job.status = "failed" if job.ending["exit_status"] == FAILED_STATUS else "done"
+        except BaseException as error:
+            is_interrupted = not isinstance(error, Exception) or self.is_interrupted
+            job.status = "interrupted" if is_interrupted else "failed"
+            job.ending["exit_status"] = INTERRUPTED_STATUS if is_interrupted else FAILED_STATUS
+            if isinstance(error, PromptError):
+                job.ending["error"] = self._runtime.secrets(None).mask_data(error.to_json())
+            raise
+        finally:
+            await record.save()
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(run_job(job, admission.row_started(job.row)))
+    @property
+    def is_interrupted(self) -> bool:
+        return bool(self._hooks.interruption and self._hooks.interruption.by)
+
+    async def run_all(self, variants: Sequence[Iterator[Task]], work: Callable[[Task], Awaitable[None]]) -> None:
+        """Does the work of each variant's tasks, as many at a time as are admitted."""
+
+        async def run_task(task: Task, admission: Admission, size: int) -> None:
+            try:
+                await work(task)
+            finally:  # an interruption cancels rows one by one
+                admission.row_ended(size)
+
+        async def admit(tasks: Iterator[Task], admission: Admission) -> None:
+            for task in tasks:
+                if self.error or self.is_interrupted:
+                    return
+                group.create_task(run_task(task, admission, admission.row_started(task.row)))
                 await admission.wait_for_room()
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+
+        self._variant_hooks = [replace(self._hooks, on_event=self._follower(own)) for own in self._admissions]
+        try:
+            async with asyncio.TaskGroup() as group:
+                for tasks, admission in zip(variants, self._admissions, strict=True):
+                    group.create_task(admit(tasks, admission))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def run(self, spec: RunSpec, uses: identity.Uses, variant: int = 0, had_failed: bool = False) -> RowResult:
+        """One run of a variant, or of a judge of it. `uses` are those that `describe` gave."""
+        if self._workers:
+            result = await self._workers.run(spec, uses)
+        else:
+            run_row = run_batch_row if self._kind == BATCH else run_eval_row
+            result = await run_row(self._runtime, spec, self._variant_hooks[variant])
+        self._stop_if_all_would_fail(result.line, variant, had_failed)
+        return result
+
+    def _stop_if_all_would_fail(self, line: Line, variant: int, had_failed: bool) -> None:
+        """A row that failed last time too may be what upsets the server, so it is no sign of an outage."""
+        reason = None if line["ok"] else line["error"].get("reason")
+        if reason != OUTAGE:
+            self._outages[variant] = 0
+        elif not had_failed:
+            self._outages[variant] += 1
+        is_lasting = reason in (NO_ACCESS, QUOTA_SPENT, OVER_BUDGET) or self._outages[variant] >= _LASTING_OUTAGE
+        if is_lasting and not self.error:
+            cause = line["error"]
+            hint = ", then ".join(part for part in (cause["hint"], f"{self._again} to go on") if part)
+            message = f"the {self._kind} has stopped: {cause['message']}"
+            self.error = PromptError(cause["kind"], message, detail=cause["detail"], hint=hint, reason=reason)
+
+    def _follower(self, admission: Admission) -> events.Emit:
+        """Every deferred row hears the news of its wave, which is noted once."""
+
+        def on_event(event: events.Event) -> None:
+            if type(event) is events.Deferred and event.text != self._latest_wave:
+                self._note(event.text)
+                if not self._latest_wave:
+                    self._note(f"After a stop, {self._again} to collect the replies.")
+                self._latest_wave = event.text
+            admission.on_event(event)
+
+        return on_event
 
 
-def spec_for(row: Row, shared: RunSpec, key: str | None = None) -> RunSpec:
-    assert isinstance(shared.arguments, Mapping)
-    values = {**shared.arguments, **row.values}
-    given, stored = values.pop(INPUT, None), values.pop(STORE, None)
-    files = {**shared.files, row.file: stored} if row.file and stored is not None else shared.files
-    return msgspec.structs.replace(
-        shared, arguments=values, input=shared.input if given is None else _encoded(given), files=files, key=key
-    )
-
-
-def _encoded(value: object) -> bytes:
-    """An input that a JSON Lines row gives as an object or a list is its JSON."""
-    if isinstance(value, bytes):
-        return value
-    return value.encode() if isinstance(value, str) else to_json(value)
+def name_of(path: str | Path) -> str:
+    return os.fsencode(os.path.basename(os.path.abspath(path))).decode(errors="replace")

@@ -36,5 +36,18 @@ MIGRATIONS = [
         # A blob that lists files keeps those files' blobs alive, so that a run need only use the list.
         "CREATE TABLE blob_parts (blob INTEGER, part INTEGER, PRIMARY KEY (blob, part)) WITHOUT ROWID",
         "CREATE INDEX blob_parts_by_part ON blob_parts (part)",
+        # See `jobs.py`.
+        """CREATE TABLE jobs (
+            id TEXT PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, file TEXT NOT NULL, run_group TEXT NOT NULL,
+            started REAL NOT NULL, total INTEGER NOT NULL, status TEXT NOT NULL, owner TEXT, notes BLOB NOT NULL,
+            ending BLOB NOT NULL)""",
+        "CREATE INDEX jobs_by_file ON jobs (file)",
+        "CREATE INDEX jobs_by_group ON jobs (run_group)",
+        """CREATE TABLE job_rows (
+            job TEXT NOT NULL, row_key TEXT NOT NULL, run TEXT NOT NULL, status TEXT NOT NULL, cost REAL NOT NULL,
+            data_row INTEGER, sample INTEGER NOT NULL, variant INTEGER NOT NULL, line BLOB NOT NULL,
+            PRIMARY KEY (job, row_key, run))""",
+        "CREATE INDEX job_rows_in_order ON job_rows (job, data_row, sample, variant)",
+        "CREATE INDEX job_rows_by_run ON job_rows (run)",
     ),
 ]

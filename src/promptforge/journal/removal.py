@@ -18,6 +18,7 @@ from promptforge.journal.folders import (
     holds_replaced_files,
     remove_folder,
 )
+from promptforge.journal.jobs import forget_result, remove_old_jobs
 from promptforge.journal.journal import Journal, RunSummary
 from promptforge.journal.submissions import delete_empty_submissions
 
@@ -64,6 +65,7 @@ async def prune(journal: Journal, days: float | None, kept: int | None, with_onl
     for folder in set(abandoned) - spared:
         remove_folder(folder, with_only_copies)
     count = await _remove(journal, [run for run in runs if folder_of(journal, run.id) not in spared], with_only_copies)
+    await remove_old_jobs(journal, before)
     return Removed(count, outputs, replaced)
 
 
@@ -121,4 +123,5 @@ def _delete(db: sqlite3.Connection, run: RunSummary) -> None:
     db.execute("DELETE FROM log WHERE key BETWEEN ? AND ?", rows.log_keys(run.number))
     db.execute("DELETE FROM replies WHERE run = ?", (run.number,))
     db.execute("DELETE FROM deferred_calls WHERE run = ?", (run.id,))
+    forget_result(db, run.id)
     db.execute("DELETE FROM runs WHERE number = ?", (run.number,))

@@ -4,11 +4,14 @@ import sqlite3
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from promptforge.base.threads import in_thread
 from promptforge.contract.errors import PromptError
+from promptforge.jobs.evals.outputs import page_data
+from promptforge.jobs.released import import_eval
 from promptforge.journal.database import PATIENCE_SECONDS
+from promptforge.journal.jobs import JobRecord, latest_job
 from promptforge.journal.journal import RunSummary
 from promptforge.journal.reader import RunReader
 from promptforge.reports.recorded import RecordedRun, read_run
@@ -52,6 +55,13 @@ class Records:
                     raise PromptError("Record", f"the records cannot be read: {error}") from None
 
         return await in_thread(alone)
+
+    async def evaluation(self, group: str) -> dict[str, Any] | None:
+        """The latest figures of an eval file. None if it has never reached its end."""
+        journal = self._runtime.journal
+        await import_eval(journal, group)
+        job = await latest_job(journal, run_group=group, finished=True)
+        return await in_thread(page_data, JobRecord(journal, job), None) if job and "figures" in job.ending else None
 
     async def view(self, name: str, reading_seconds: float | None = None) -> RunView:
         """With `reading_seconds`, the rows of the record that are new are read first, for about that long."""

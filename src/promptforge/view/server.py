@@ -16,7 +16,6 @@ from msgspec import Struct
 
 from promptforge.base.json import to_json
 from promptforge.contract.errors import PromptError, usage_error
-from promptforge.jobs.evals.summaries import read_summary
 from promptforge.journal.listing import Filter
 from promptforge.runtime.runtime import Runtime
 from promptforge.view.compare import comparison
@@ -60,7 +59,7 @@ class _Answers:
         }
 
     async def evaluation(self, query: Query) -> Any:
-        return msgspec.Raw(read_summary(query.group) or b"null")
+        return await self._records.evaluation(query.group)
 
     async def entries(self, query: Query) -> Any:
         wanted = Filter(query.text, query.status, query.group)

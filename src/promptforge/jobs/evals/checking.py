@@ -30,7 +30,6 @@ def check_paths(paths: Iterable[Path], config_path: Path | None) -> tuple[list[P
 def _check_eval(path: Path, config_path: Path | None) -> tuple[Checked, list[Path]]:
     """Its own findings, and the programs that it names."""
     from promptforge.jobs.evals.plan import Plan
-    from promptforge.jobs.options import JobOptions
 
     config = Config()
     with suppress(PromptError):  # a fault of the project is reported with the programs
@@ -39,7 +38,7 @@ def _check_eval(path: Path, config_path: Path | None) -> tuple[Checked, list[Pat
         file = EvalFile(path, config.limits)
     except PromptError as error:
         return with_places(path, error.source or "", [_finding(error)]), []
-    plan = Plan(file, JobOptions(), config, lambda _: None)
+    plan = Plan(file, {}, config, lambda _: None)
     findings = [_finding(error) for error in plan.faults if error.path == str(path)]
     unknown = (replace(Finding.of(own, "unknown-model"), severity="warning") for own in plan.unknown_models())
     silencer = yaml_silencer(file.source)

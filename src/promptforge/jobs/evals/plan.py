@@ -3,23 +3,24 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from promptforge.base.projects import PROJECT_FILE
 from promptforge.base.validation import KeyPath
 from promptforge.config.settings import Config
 from promptforge.contract.errors import PromptError, did_you_mean, place_text, usage_error
 from promptforge.contract.program import Program
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import RunSpec, spelled
 from promptforge.formats import load_program
 from promptforge.jobs.data import DataSet
+from promptforge.jobs.data.rows import Note
 from promptforge.jobs.evals.file import EvalFile
 from promptforge.jobs.evals.scores import Judge, LuaScore, names_a_judge
-from promptforge.jobs.options import JobOptions
-from promptforge.jobs.rows import Note
 from promptforge.models.binding import model_named, roles_meant_by, split_choice
+from promptforge.runtime.options import Given, run_spec, with_files_read
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +36,13 @@ class Variant:
 class Plan:
     """It can run only if it has no `faults`."""
 
-    def __init__(self, file: EvalFile, job: JobOptions, config: Config, note: Note) -> None:
+    def __init__(self, file: EvalFile, given: Given, config: Config, note: Note) -> None:
         self.file, self._config, self._note = file, config, note
-        self._job = replace(job, arguments={**file.shape.args, **job.arguments})
+        self._given = with_files_read(given, config.limits)
+        self._arguments = {**file.shape.args, **(given.get("arguments") or {})}
+        self._models: tuple[str, ...] = given.get("models") or ()
+        if skipped := self._given.pop("skipped_files"):
+            note(skipped)
         self.faults: list[PromptError] = []
         self.programs: list[Program] = []  # the judges come last
         self.variants: list[Variant] = []
@@ -78,25 +83,28 @@ class Plan:
 
     def _add_variants(self) -> None:
         shape = self.file.shape
-        chosen = [name for role, name in map(split_choice, self._job.models) if role is None]
+        chosen = [name for role, name in map(split_choice, self._models) if role is None]
         models: list[str | None] = [*dict.fromkeys(chosen or shape.models)] or [None]
         for index, name in enumerate(shape.files):
             with self._part("files", index):
                 if name in shape.files[:index]:
-                    raise usage_error(f"{name} is listed twice", "to run it several times, pass --repeat")
-                shared = self._shared_spec(name, self._job)
+                    raise usage_error(f"{name} is listed twice", f"to run it several times, pass {spelled('repeat')}")
+                shared = self._shared_spec(name, self._given)
                 with self._part("data"):
                     data = self._read_data(shared)
                     self.variants += [Variant(name, model, _on_model(shared, model), data) for model in models]
 
-    def _shared_spec(self, name: str, job: JobOptions) -> RunSpec:
+    def _shared_spec(self, name: str, given: Given) -> RunSpec:
         """With those of the arguments and of the choices of models that this file can take."""
         program = load_program(self.file.beside(name), self._config.limits)
         self.programs.append(program)
-        arguments = {key: value for key, value in job.arguments.items() if key in program.signature.parameters}
-        models = tuple(choice for choice in job.models if _applies_to(choice, program))
-        own = replace(job, arguments=arguments, models=models)
-        return own.shared_spec(program, self._config.limits, self._note_once)
+        arguments = {key: value for key, value in self._arguments.items() if key in program.signature.parameters}
+        models = tuple(choice for choice in self._models if _applies_to(choice, program))
+        spec = run_spec(program, {**given, "arguments": arguments, "models": models}, self._config.limits)
+        # Every file runs in the eval's project, wherever it lies.
+        is_beside = Path(program.path).parent == self.file.path.parent
+        project = None if is_beside else self.file.beside(PROJECT_FILE).absolute()
+        return msgspec.structs.replace(spec, warns_of_findings=False, project=project)
 
     def _read_data(self, shared: RunSpec) -> DataSet:
         shape, limits = self.file.shape, self._config.limits
@@ -105,12 +113,12 @@ class Plan:
             neighbours = (own.name for own in path.parent.glob("*"))
             raise usage_error(f"cannot read {path}: No such file or directory", did_you_mean(path.name, neighbours))
         takes_text = shared.program.signature.free_text or shared.program.signature.input
-        column = (self._job.column or shape.column or None) if takes_text else None
+        column = (self._given.get("column") or shape.column or None) if takes_text else None
         try:
             data = DataSet(path, shared, column, limits, self.file.path, self._note_once)
         except PromptError as error:
             place = place_text(shape.data, error.line)
-            hint = error.hint and error.hint.replace("with --column", "with `column:` in the eval file")
+            hint = error.hint and error.hint.replace(f"with {spelled('column')}", "with `column:` in the eval file")
             message = f"{place}, for {shared.program.name}: {error.message}"
             raise PromptError(error.kind, message, detail=error.detail, hint=hint) from None
         if self.variants and (data.header, len(data.digests)) != (self.data.header, len(self.data.digests)):
@@ -138,8 +146,7 @@ class Plan:
 
     def _judge(self, name: str, path: str) -> Judge:
         """Its model does not follow `models`, since every variant must face the same judge."""
-        without_files = replace(self._job, given={**self._job.given, "input": None, "files": None})
-        return Judge(name, path, self._shared_spec(path, without_files))
+        return Judge(name, path, self._shared_spec(path, self._given | {"input": None, "files": None}))
 
     def _check_requirements(self) -> None:
         scores = self.file.shape.scores
@@ -151,10 +158,10 @@ class Plan:
 
     def _check_options_are_used(self) -> None:
         parameters = {name for program in self.programs for name in program.signature.parameters}
-        for name in self._job.arguments.keys() - parameters:
+        for name in self._arguments.keys() - parameters:
             error = usage_error(f"no file takes the argument `{name}`", did_you_mean(name, parameters))
             self.faults.append(self.file.located(error, ("args", name)) if name in self.file.shape.args else error)
-        for choice in self._job.models:
+        for choice in self._models:
             if not any(_applies_to(choice, program) for program in self.programs):
                 self.faults.append(usage_error(f"no file has the model role `{split_choice(choice)[0]}`"))
 

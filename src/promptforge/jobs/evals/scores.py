@@ -13,8 +13,8 @@ from promptforge.contract.program import Program
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import SUFFIXES
 from promptforge.formats.expressions import Expression
-from promptforge.jobs.inputs import INPUT, plain
-from promptforge.jobs.rows import Row
+from promptforge.jobs.data.inputs import INPUT, plain
+from promptforge.jobs.data.rows import Row
 from promptforge.runtime.threads import Workers
 
 Value = bool | float

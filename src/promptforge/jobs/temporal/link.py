@@ -1,4 +1,4 @@
-"""The connection to Temporal, and values of any size carried within its limit of 2 MB for a payload."""
+"""The connection to Temporal, and what is sent over it: values of any size, within its limit of 2 MB a payload."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import zlib
 from hashlib import sha256
 from typing import Any, Self
 
+from msgspec import Struct
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
@@ -13,11 +14,31 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.errors import PromptError
+from promptforge.jobs.identity import Uses
+from promptforge.jobs.results import Line
 from promptforge.jobs.temporal.workflows import PieceWorkflow
+from promptforge.journal.header import PackedSpec
 
 _PIECE_BYTES = 250_000  # larger payloads fill the server's log with warnings
 _WHOLE, _IN_PIECES = b"=", b"+"
 _CONNECT_SECONDS = 15
+
+
+class Order(Struct, forbid_unknown_fields=True):
+    kind: str  # of job
+    spec: PackedSpec
+    uses: Uses | None  # what the submitter was told. None asks for that, and runs nothing
+    spent: float = 0.0  # by the whole job, of the spec's `max_cost`
+
+
+class Answer(Struct, forbid_unknown_fields=True):
+    line: Line = {}
+    uses: Uses = {}
+    models: list[str] = []  # their names, in the answer to a question
+    charged: float = 0.0  # against the bound, for this order
+    is_final: bool = False  # Temporal keeps it, and gives it to whoever sends the same order
+    refusal: Line | None = None  # an error that stops the whole job
+    is_collected: bool = False  # it answers the order of an earlier command
 
 
 class Link:

@@ -1,7 +1,7 @@
 """The submitter's side: starts each row's workflow, or finds the one that an earlier submitter started."""
 
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -14,39 +14,52 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from promptforge.contract.errors import PromptError
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import RunSpec, spelled, worded
 from promptforge.cost.budget import Budget, WholeRun
+from promptforge.jobs.data.rows import Note
 from promptforge.jobs.identity import Uses
 from promptforge.jobs.results import Line
-from promptforge.jobs.rows import Note
-from promptforge.jobs.runner import failure
-from promptforge.jobs.temporal.link import Link
-from promptforge.jobs.temporal.orders import REFUSED, SAME_VERSION, Answer, Order
+from promptforge.jobs.runs import BATCH, RowResult, failure
+from promptforge.jobs.temporal import REFUSED, SAME_VERSION
+from promptforge.jobs.temporal.link import Answer, Link, Order
 from promptforge.jobs.temporal.workflows import ROW_FAILED, RowWorkflow
 from promptforge.runtime.packing import pack_spec
 
 
 class Submitter:
-    def __init__(self, link: Link, address: str, service: str, note: Note) -> None:
-        self._link, self._address, self._service, self._note = link, address, service, note
+    def __init__(self, link: Link, address: str, kind: str, note: Note) -> None:
+        self._link, self._address, self._kind, self._note = link, address, kind, note
         self.budget: Budget | None = None
-        self._has_looked_for_workers = False
+        self.earlier_costs: Mapping[str, float] = {}  # by run, as the budget has counted them
+        self._has_looked_for_workers = self._has_noted_difference = False
 
     async def ask(self, shared: RunSpec) -> Answer:
         """What the program would use on the workers. Raises `PromptError` if it could not run there."""
         if not self._has_looked_for_workers and not await self._has_workers():
             self._note(f"No worker is listening yet. Start one with `promptforge worker --temporal {self._address}`.")
         self._has_looked_for_workers = True
-        question = Order(self._service, pack_spec(msgspec.structs.replace(shared, input=None, files={})), None)
+        question = Order(self._kind, pack_spec(msgspec.structs.replace(shared, input=None, files={})), None)
         answer = await self._send(f"question-{os.urandom(8).hex()}", question)
         if answer.line:
             raise _error_from(answer.line["error"])
         return answer
 
-    async def run(self, spec: RunSpec, uses: Uses, details: Line, new_cost: Callable[[Answer], float]) -> Answer:
-        """`uses` are those that `ask` gave. `new_cost` is the part of an answer's cost that is not counted yet."""
+    async def run(self, spec: RunSpec, uses: Uses) -> RowResult:
+        """`uses` are those that `ask` gave. The line has `uses` if its worker has others."""
+        answer = await self._send_within_budget(spec, uses)
+        if answer.is_collected:
+            answer.line.pop("paid", None)
+        if answer.uses != uses:
+            answer.line["uses"] = answer.uses
+            if not self._has_noted_difference:
+                self._has_noted_difference = True
+                advice = f"To go on with this batch later, pass {spelled('keeps_earlier')}."
+                self._note(f"The workers differ in their models or Plugins. {advice}")
+        return RowResult(answer.line, answer.line.get("result"), answer.is_final)
+
+    async def _send_within_budget(self, spec: RunSpec, uses: Uses) -> Answer:
         assert spec.key
-        order, budget = Order(self._service, pack_spec(spec), uses, details), self.budget
+        order, budget = Order(self._kind, pack_spec(spec), uses), self.budget
         if not budget:
             return await self._send(spec.key, order)
         size = len(spec.program.source) + len(repr(spec.arguments)) + len(spec.input or b"")
@@ -54,14 +67,21 @@ class Submitter:
         try:
             await budget.admit(row, budget.new_rank())
         except PromptError as error:
-            return Answer(failure(error), uses)
+            return Answer(failure(error).line, uses)
         order.spent = budget.spent
         answer = await self._send(spec.key, order)
-        cost, usage = new_cost(answer), answer.line["usage"]
+        cost, usage = self._new_cost(answer), answer.line["usage"]
         # A row that was answered from a record, or stopped before its end, says nothing of what the next will cost.
         is_typical = answer.line["ok"] and (cost or not usage["cost"])
         budget.settle_run(row, cost, max(cost, usage["cost"] or 0) if is_typical else None)
         return answer
+
+    def _new_cost(self, answer: Answer) -> float:
+        """The part of an answer's cost that the budget has not counted. A batch's counts earlier commands too."""
+        if self._kind != BATCH:
+            return 0 if answer.is_collected else answer.charged
+        cost: float | None = answer.line["usage"]["cost"]  # of all the run's sessions
+        return answer.charged if cost is None else max(0, cost - self.earlier_costs.get(answer.line["run"], 0))
 
     async def _send(self, name: str, order: Order) -> Answer:
         link, workflow_id, is_collected = self._link, f"promptforge-{name}", False
@@ -81,8 +101,8 @@ class Submitter:
             cause = error.cause.__cause__ or error.cause
             if not (isinstance(cause, ApplicationError) and cause.type == ROW_FAILED):
                 message = f"no worker finished the row: {cause}"
-                line = failure(PromptError("Temporal", message, detail=f"workflow {workflow_id}"))
-                return Answer(line, order.uses or {})
+                failed = failure(PromptError("Temporal", message, detail=f"workflow {workflow_id}"))
+                return Answer(failed.line, order.uses or {})
             parcel = cause.details[0]
         try:
             answer = msgspec.convert(await link.unpack(parcel), Answer)
@@ -104,12 +124,12 @@ class Submitter:
 
 
 @asynccontextmanager
-async def submitter(address: str, queue: str, service: str, note: Note) -> AsyncIterator[Submitter]:
+async def submitter(address: str, queue: str, kind: str, note: Note) -> AsyncIterator[Submitter]:
     link = await Link.connect(address, queue)
     try:
-        yield Submitter(link, address, service, note)
+        yield Submitter(link, address, kind, note)
     except RPCError as error:
-        hint = "run the command again to go on; finished rows are kept"
+        hint = worded("run the command again", "call it again") + " to go on; finished rows are kept"
         raise PromptError("Temporal", f"Temporal at {address} failed: {error.message}", hint=hint) from None
 
 

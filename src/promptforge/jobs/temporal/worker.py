@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,50 +15,41 @@ from temporalio.worker import Worker
 from promptforge.config.settings import Config
 from promptforge.contract.errors import PromptError
 from promptforge.contract.reasons import STILL_RUNNING
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import ANY, RunSpec
 from promptforge.cost.budget import Budget
-from promptforge.cost.prices import PriceList
-from promptforge.jobs.identity import Uses, configured, content_digest, plugins_of, python_files
-from promptforge.jobs.rows import Note, digest
-from promptforge.jobs.runner import RowRuntime
-from promptforge.jobs.temporal.link import Link
-from promptforge.jobs.temporal.orders import BATCH, SAME_VERSION, Answer, Order, Service
+from promptforge.jobs.data.rows import Note, digest
+from promptforge.jobs.identity import (
+    Uses,
+    batch_uses,
+    content_digest,
+    eval_uses,
+    path_arguments,
+    plugins_of,
+    python_files,
+    shared_files,
+    without_addresses,
+)
+from promptforge.jobs.runs import BATCH, RowResult, run_batch_row, run_eval_row, with_shared_permits, without_fallbacks
+from promptforge.jobs.temporal import SAME_VERSION
+from promptforge.jobs.temporal.link import Answer, Link, Order
 from promptforge.jobs.temporal.workflows import LOST_AFTER, ROW_ACTIVITY, PieceWorkflow, RowWorkflow, row_failed
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.outputs import DESTINATIONS
 from promptforge.runtime.packing import unpack_spec
 from promptforge.runtime.rounds import require_prices
 from promptforge.runtime.routes import routes_for
+from promptforge.runtime.runtime import Runtime
 
 _BEAT = LOST_AFTER / 5
 _GRACE = timedelta(seconds=3)  # for rows to end when the worker is stopped; other workers take over the rest
 
-NewService = Callable[[RowRuntime], Service]
-
-
-class _BatchRows:
-    """The workers of a batch may differ, since each result line says what it was made with."""
-
-    def __init__(self, runtime: RowRuntime) -> None:
-        self._runtime, self.config = runtime, runtime.config
-
-    def uses(self, spec: RunSpec) -> Uses:
-        return configured(spec, self.config)
-
-    async def run(self, spec: RunSpec, order: Order, uses: Uses, budget: Budget | None) -> Answer:
-        is_expected = uses == order.uses
-        if not is_expected:  # a record under the row's own key was begun with other models or Plugins
-            spec = msgspec.structs.replace(spec, key=f"{spec.key}-{digest(sorted(uses.items())):016x}")
-        line = await self._runtime.run_row(spec, Hooks(budget=budget))
-        return Answer(line, is_final=line["ok"] and is_expected)
-
 
 class _Orders:
-    def __init__(self, link: Link, runtime: RowRuntime, record: bool, services: Mapping[str, NewService]) -> None:
-        self._link, self._config, self._record = link, runtime.config, record
-        self._services = {name: new(runtime) for name, new in services.items()}
+    def __init__(self, link: Link, runtime: Runtime, concurrency: int, record: bool) -> None:
+        self._link, self._runtime, self._config = link, runtime, runtime.config
+        self._concurrency, self._record = concurrency, record
+        self._hooks = with_shared_permits(Hooks(), runtime.config, concurrency)
         self._python_files: dict[Path, str | None] = {}  # the content of each, when it was first used
-        self._prices = PriceList()
 
     @activity.defn(name=ROW_ACTIVITY)
     async def run(self, parcel: bytes) -> bytes:
@@ -79,16 +70,35 @@ class _Orders:
     async def _answer_to(self, sent: object) -> Answer:
         try:
             order, spec = self._read(sent)
-            service = self._services[order.service]
             self._refuse_edited_python(spec)
-            uses = service.uses(spec)
+            uses = (batch_uses if order.kind == BATCH else eval_uses)(spec, self._config)
             if order.uses is None:
-                return await self._description(spec, service.config, uses)
+                return await self._description(spec, uses)
             budget = None if spec.max_cost is None else Budget(spec.max_cost, order.spent)
-            answer = await service.run(spec, order, uses, budget)
+            run = self._run_batch_row if order.kind == BATCH else self._run_eval_row
+            result = await run(spec, replace(self._hooks, budget=budget), uses, order.uses)
         except PromptError as error:
             return Answer(refusal=error.to_json())
-        return msgspec.structs.replace(answer, uses=uses, charged=budget.spent - order.spent if budget else 0)
+        return Answer(result.line, uses, charged=budget.spent - order.spent if budget else 0, is_final=result.is_final)
+
+    async def _run_batch_row(self, spec: RunSpec, hooks: Hooks, uses: Uses, expected: Uses) -> RowResult:
+        """The workers of a batch may differ, since each result line says what it was made with."""
+        if (own_uses := without_addresses(uses)) != without_addresses(expected):
+            # A record under the row's own key was begun with other models or Plugins.
+            spec = msgspec.structs.replace(spec, key=f"{spec.key}-{digest(sorted(own_uses.items())):016x}")
+        result = await run_batch_row(self._runtime, spec, hooks)
+        return result._replace(is_final=result.is_final and uses == expected)
+
+    async def _run_eval_row(self, spec: RunSpec, hooks: Hooks, uses: Uses, expected: Uses) -> RowResult:
+        if uses != expected:
+            message = "the models or Plugins are not those that the eval began with"
+            hint = "give all workers on the queue the same ones, at the same addresses, then run the eval again"
+            raise PromptError("Temporal", message, hint=hint)
+        if reads_files_here := bool(path_arguments(spec)):  # the submitter cannot see them change
+            start, _, version = str(spec.key).rpartition("-")
+            spec = msgspec.structs.replace(spec, key=f"{start}-{digest(int(version, 16), shared_files(spec)):016x}")
+        result = await run_eval_row(self._runtime, spec, without_fallbacks(hooks, self._config))
+        return result._replace(is_final=result.is_final and not reads_files_here)
 
     def _read(self, sent: object) -> tuple[Order, RunSpec]:
         try:
@@ -97,8 +107,12 @@ class _Orders:
         except msgspec.ValidationError as error:
             raise PromptError("Temporal", "the row cannot be read", detail=str(error), hint=SAME_VERSION) from None
         # Whatever the row says, the configuration is the worker's, and so are the places that are written.
-        own_choices = dict.fromkeys(("folder", "config", "project", "vibe_config", "reuse", *DESTINATIONS))
-        return order, msgspec.structs.replace(spec, is_recorded=spec.is_recorded and self._record, **own_choices)
+        own_choices = dict.fromkeys(("folder", "config", "project", "vibe_config", *DESTINATIONS))
+        is_recorded = spec.is_recorded and self._record
+        reuse = ANY if spec.reuse == ANY and is_recorded else None
+        return order, msgspec.structs.replace(
+            spec, is_recorded=is_recorded, reuse=reuse, concurrency=self._concurrency, **own_choices
+        )
 
     def _refuse_edited_python(self, spec: RunSpec) -> None:
         """A process imports a file once. The old code's results would pass for those of the new."""
@@ -107,10 +121,10 @@ class _Orders:
             if self._python_files.setdefault(path, content) != content:
                 raise PromptError("Temporal", f"{path} has changed since it was imported", hint="restart the workers")
 
-    async def _description(self, spec: RunSpec, config: Config, uses: Uses) -> Answer:
-        routes = routes_for(spec, config)
+    async def _description(self, spec: RunSpec, uses: Uses) -> Answer:
+        routes = routes_for(spec, self._config)
         if spec.max_cost is not None:
-            await require_prices(routes, self._prices)
+            await require_prices(routes, self._runtime.resources.prices)
         return Answer(uses=uses, models=[model.name for model in routes.models()], is_final=True)
 
 
@@ -120,24 +134,16 @@ async def _beat() -> None:
         activity.heartbeat()
 
 
-async def work(
-    address: str,
-    queue: str,
-    config: Config,
-    concurrency: int,
-    record: bool,
-    services: Mapping[str, NewService],
-    note: Note,
-) -> None:
-    """Until it is cancelled. `services` are for the kinds of job other than a batch."""
+async def work(address: str, queue: str, config: Config, concurrency: int, record: bool, note: Note) -> None:
+    """Until it is cancelled."""
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # else each failed row prints a traceback
     link = await Link.connect(address, queue)
-    async with RowRuntime(config, concurrency) as runtime:
+    async with Runtime(config) as runtime:
         worker = Worker(
             link.client,
             task_queue=queue,
             workflows=[RowWorkflow, PieceWorkflow],
-            activities=[_Orders(link, runtime, record, {BATCH: _BatchRows, **services}).run],
+            activities=[_Orders(link, runtime, concurrency, record).run],
             max_concurrent_activities=concurrency,
             max_cached_workflows=0,  # so that no workflow waits for a worker that is gone
             max_heartbeat_throttle_interval=_BEAT,

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 
 from promptforge.contract.errors import PromptError, did_you_mean, usage_error
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import RunSpec, spelled, worded
 
 INPUT = "input:"  # the declared input. No argument can have this name
 STORE = "files:"  # a file for the store
@@ -46,15 +46,15 @@ class Inputs:
         spare = {plain(column): column for at, column in enumerate(columns) if at not in found.values()}
         for name in (name for name in self.spellings if name not in found):
             if name in self.required and name not in self.texts:
-                hint = did_you_mean(name, spare.values()) or f"add one, or give all rows a value with -a {name}=VALUE"
+                hint = did_you_mean(name, spare.values()) or f"add one, or {for_all_rows(name)}"
                 raise _mismatch(f"no column holds the argument `{name}`", columns, hint)
             if name == INPUT:
-                raise _mismatch("no column holds the input", columns, "name it with --column")
+                raise _mismatch("no column holds the input", columns, f"name it with {spelled('column')}")
             if name not in self.texts and (near := get_close_matches(plain(name), spare, 1, _NEAR)):
-                hint = f"rename the column, or give all rows a value with -a {name}=VALUE"
+                hint = f"rename the column, or {for_all_rows(name)}"
                 raise usage_error(f"the column `{spare[near[0]]}` looks like a slip for the argument `{name}`", hint)
         if not found and self.texts:
-            raise _mismatch("the file takes one column", columns, "name it with --column")
+            raise _mismatch("the file takes one column", columns, f"name it with {spelled('column')}")
         if not found:
             raise _mismatch("no column is one of the file's arguments", columns, "see them with `run FILE --help`")
 
@@ -69,7 +69,7 @@ def inputs_of(spec: RunSpec, column: str | None) -> Inputs:
     if column and not inputs.texts:
         hint = "columns go by the names of the declared arguments"
         raise usage_error(
-            f"--column is for an input, a query or a raw string, and {spec.program.name} takes none", hint
+            f"{spelled('column')} is for an input, a query or a raw string, and {spec.program.name} takes none", hint
         )
     inputs.column = column
     return inputs
@@ -93,6 +93,11 @@ def _declared(spec: RunSpec) -> Inputs:
         inputs.required.append(INPUT)
         inputs.texts.insert(0, INPUT)
     return inputs
+
+
+def for_all_rows(name: str) -> str:
+    """A hint for an argument that the data lacks."""
+    return "give all rows a value with " + worded(f"-a {name}=VALUE", f'`args={{"{name}": VALUE}}`')
 
 
 def plain(name: str) -> str:

@@ -1,22 +1,34 @@
-"""Writes rows of cells as CSV, TSV or an Excel workbook. Text stays text: no cell becomes a formula or a link."""
+"""Results as CSV, TSV or an Excel workbook: the data's own columns, `result`, the fields of `data`, and `error`.
+
+Text stays text: no cell becomes a formula or a link.
+"""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from promptforge.base.json import encodable, to_json
 from promptforge.base.text import printable
 from promptforge.contract.errors import usage_error
+from promptforge.contract.spec import spelled
+from promptforge.jobs.data import DataSet
+from promptforge.jobs.data.table import distinct
+from promptforge.jobs.results import Line
+from promptforge.redaction.secrets import Secrets
 
 Cell = str | bool | int | float | None
 
 JSON_LINES = (".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".xlsx")
 
+_MOST_FIELDS = 1000  # a model may make up keys without end. `result` has them all
+_DECIMAL = re.compile(r"-?\d+([.,])\d+")
+_PLAIN_NUMBER = re.compile(r"0|-?[1-9]\d{0,9}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9]")  # shown just as it is written
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[-+]\d+([.,]\d+)*")
 # These are Excel's limits.
@@ -38,13 +50,64 @@ def is_workbook(path: Path) -> bool:
 def check_destination(path: Path, rows: int) -> None:
     """Raises a usage error unless that many rows can be written in the format that the name gives."""
     if path.suffix.lower() not in (*JSON_LINES, *TABLES):
-        message = f"--out takes a .jsonl, .csv, .tsv or .xlsx file, which {path} is not"
+        message = f"{spelled('out')} takes a .jsonl, .csv, .tsv or .xlsx file, which {path} is not"
         raise usage_error(message, "the end of the name chooses the format")
     if is_workbook(path) and rows > _MOST_ROWS:
         raise usage_error(f"a workbook holds {_MOST_ROWS:,} rows, and there are {rows:,}", "write a .csv file")
 
 
-def cell_of(value: Any) -> Cell:
+def results_table(
+    path: Path,
+    lines: Callable[[], Iterable[Line]],
+    data: DataSet,
+    secrets: Secrets,
+    before: Sequence[str] = (),
+    after: Sequence[str] = (),
+) -> bytes:
+    """`lines` is called twice. A line's `cells` fill the columns `before` and `after` its result, in that order."""
+    fields: dict[str, None] = {}
+    numeric = set(data.header) if is_workbook(path) and data.has_only_text else set()
+    decimal_marks: set[str] = set()  # in the data's own numbers
+    for line in lines():
+        if len(fields) < _MOST_FIELDS:
+            fields |= dict.fromkeys(_fields_of(line))
+        numeric = {name for name in numeric if _PLAIN_NUMBER.fullmatch(line["values"].get(name) or "0")}
+        if data.separator == ";":
+            decimal_marks.update(found[1] for text in line["values"].values() if (found := _DECIMAL.fullmatch(text)))
+    shown_fields = list(fields)[:_MOST_FIELDS]
+
+    def cells_of(line: Line) -> list[Cell]:
+        values, own_fields, extra = line["values"], _fields_of(line), line.get("cells", ())
+        numbers = {name: float(values[name]) for name in numeric if values.get(name)}
+        cells = [
+            *map((values | numbers).get, data.header),
+            *extra[: len(before)],
+            line.get("result"),
+            *map(own_fields.get, shown_fields),
+            *extra[len(before) :],
+            line["error"]["message"] if "error" in line else None,
+        ]
+        if decimal_marks == {","} and not is_workbook(path):
+            cells = list(map(_with_decimal_comma, cells))
+        return list(map(_cell_of, secrets.mask_data(cells)))
+
+    taken = {name.casefold() for name in (*data.header, *before, *after, "result", "error")}
+    field_names = [f"data.{name}" if name.casefold() in taken else name for name in shown_fields]
+    header = secrets.mask_data(distinct([*data.header, *before, "result", *field_names, *after, "error"]))
+    return _table_bytes(path, header, map(cells_of, lines()), data.separator)
+
+
+def _with_decimal_comma(cell: Any) -> Any:
+    """A spreadsheet that expects decimal commas reads 1.234 as 1234."""
+    return f"{Decimal(repr(cell)):f}".replace(".", ",") if isinstance(cell, float) else cell
+
+
+def _fields_of(line: Line) -> dict[str, Any]:
+    data = line.get("data")
+    return data if isinstance(data, dict) else {}
+
+
+def _cell_of(value: Any) -> Cell:
     """A JSON value as a cell. A list or an object is its JSON, and a number that Excel would round is text."""
     if isinstance(value, dict | list) or (isinstance(value, int) and abs(value) >= _EXACT_BELOW):
         return to_json(value).decode()
@@ -52,7 +115,7 @@ def cell_of(value: Any) -> Cell:
     return cell
 
 
-def table_bytes(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]], separator: str | None) -> bytes:
+def _table_bytes(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]], separator: str | None) -> bytes:
     """The same rows always give the same bytes."""
     if is_workbook(path):
         return _workbook(header, rows)

@@ -12,12 +12,11 @@ from promptforge.base.json import from_json
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.plugins import FILES
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import RunSpec, spelled, worded
 from promptforge.documents.inputs import input_text
-from promptforge.jobs.inputs import INPUT, STORE, Inputs, inputs_of
-from promptforge.jobs.lines import text_lines
-from promptforge.jobs.rows import Note, Row, Rows
-from promptforge.jobs.table import Table, open_table
+from promptforge.jobs.data.inputs import INPUT, STORE, Inputs, for_all_rows, inputs_of
+from promptforge.jobs.data.rows import Note, Row, Rows, text_lines
+from promptforge.jobs.data.table import Table, open_table
 from promptforge.runtime.files import describe_skipped, read_input
 from promptforge.system.walk import walk_files
 
@@ -53,7 +52,8 @@ class DataSet:
             row = next(rows, None)
             if is_wanted(number):
                 if row is None or row.digest() != expected:
-                    raise PromptError("Input", f"{self.path} changed during the batch", hint="run the command again")
+                    hint = worded("run the command again", "call it again")
+                    raise PromptError("Input", f"{self.path} changed during the batch", hint=hint)
                 yield number, row
 
     def _read(self, note: Note) -> Rows:
@@ -113,7 +113,7 @@ def _file_target(spec: RunSpec, inputs: Inputs) -> str:
     """Where each file of a folder goes."""
     reads_files = any(plugin.id == FILES for plugin in spec.program.plugins)
     if inputs.column:
-        raise usage_error("a folder has no columns, so --column does not apply")
+        raise usage_error(f"a folder has no columns, so {spelled('column')} does not apply")
     if INPUT in inputs.texts or reads_files:
         choices = [INPUT if INPUT in inputs.texts else STORE]
     else:
@@ -122,7 +122,7 @@ def _file_target(spec: RunSpec, inputs: Inputs) -> str:
         hint = "declare an `input:`, or one required argument for the file's text"
         raise usage_error(f"{spec.program.name} has no place for each file", hint)
     if missing := [name for name in inputs.required if name != choices[0]]:
-        raise usage_error(f"a folder has no value for `{missing[0]}`", f"give one with -a {missing[0]}=VALUE")
+        raise usage_error(f"a folder has no value for `{missing[0]}`", for_all_rows(missing[0]))
     return choices[0]
 
 

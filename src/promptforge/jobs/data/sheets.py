@@ -8,10 +8,10 @@ from promptforge.base.text import shortened
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.documents.workbooks import CodeCell, ErrorCell, Sheet, read_workbook
-from promptforge.jobs.inputs import Inputs
-from promptforge.jobs.layout import HEAD_RECORDS, NO_SEPARATOR, Layout, Record, find_layout, is_empty, new_record
-from promptforge.jobs.rows import Note
-from promptforge.jobs.table import Table
+from promptforge.jobs.data.inputs import Inputs
+from promptforge.jobs.data.layout import HEAD_RECORDS, NO_SEPARATOR, Layout, Record, find_layout, is_empty, new_record
+from promptforge.jobs.data.rows import Note
+from promptforge.jobs.data.table import Table
 
 _LONGEST_REMARK = 100
 

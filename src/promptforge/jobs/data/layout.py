@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from promptforge.contract.errors import PromptError
-from promptforge.jobs.inputs import Inputs, plain
+from promptforge.contract.spec import spelled
+from promptforge.jobs.data.inputs import Inputs, plain
 
 HEAD_RECORDS = 20  # the header is among this many that are not empty
 NO_SEPARATOR = "\x1f"
@@ -102,7 +103,9 @@ def _refuse_a_likely_title(readings: Iterable[list[Record]]) -> None:
         widths = {record.width for record in rest}
         if is_set_apart or (len(rest) > 1 and len(widths) == 1 and widths != {1} and not _is_spaced(rest)):
             message = f"cannot tell whether `{first.cells[0][:80]}` is a title or the name of the only column"
-            hint = "give the columns the names of the file's arguments, or name the one to use with --column"
+            hint = (
+                f"give the columns the names of the file's arguments, or name the one to use with {spelled('column')}"
+            )
             raise PromptError("Usage", message, line=first.line, hint=hint)
 
 

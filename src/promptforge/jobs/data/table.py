@@ -8,11 +8,10 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from promptforge.contract.errors import PromptError, usage_error
-from promptforge.jobs.inputs import Inputs
-from promptforge.jobs.layout import NO_SEPARATOR, Layout, Record, find_layout, is_empty, new_record, readings_of
-from promptforge.jobs.lines import text_lines
-from promptforge.jobs.numbers import Numbers, are_totals
-from promptforge.jobs.rows import Note, Row, Rows
+from promptforge.jobs.data.inputs import Inputs
+from promptforge.jobs.data.layout import NO_SEPARATOR, Layout, Record, find_layout, is_empty, new_record, readings_of
+from promptforge.jobs.data.numbers import Numbers, are_totals
+from promptforge.jobs.data.rows import Note, Row, Rows, text_lines
 
 _HEAD_LINES = 500
 _FENCE = "```"
@@ -106,7 +105,7 @@ def open_table(path: Path, inputs: Inputs, note: Note) -> Table | None:
         layout = find_layout(readings_of(head, "\t" if suffix == ".tsv" else ","), inputs)
         table: Table | None = _TextTable(path, layout, inputs) if layout else None
     else:
-        from promptforge.jobs.sheets import sheet_table
+        from promptforge.jobs.data.sheets import sheet_table
 
         table = sheet_table(path, inputs, note)
     if table:

@@ -1,1 +1,0 @@
-"""Results as a table that opens rightly in a spreadsheet."""
