@@ -174,6 +174,7 @@ class Batch:
             self._row_files.digests,
             self._folders_at_start,
             self._job.keeps_earlier,
+            shared.is_recorded,
         )
         await self._files.read(self._runner.journal, source, self._job.is_fresh)
         self.summary.earlier = self._files.results.count_among(self.summary.rows)
@@ -263,7 +264,7 @@ class Batch:
             run = await journal.find(run_id)
             cost = run.ending.get("usage", {}).get("cost")  # a killed run has no ending
             costs[run_id] = known_cost((await journal.history(run, with_files=False)).calls) if cost is None else cost
-        return costs
+        return costs | {"dropped": self._files.results.dropped_cost}
 
     async def _write_files(self) -> None:
         files, folders_now = self._files, self._folders_now()

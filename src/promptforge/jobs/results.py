@@ -44,6 +44,7 @@ class Source:
     row_files: "array[int]"  # of the files that each row names. It is empty if the rows name none
     row_folders: "array[int]"  # likewise
     keeps_earlier: bool = False  # successes of the same file stand, though it or its settings have changed
+    is_recorded: bool = True
 
 
 class Results:
@@ -58,6 +59,12 @@ class Results:
         self._last_row = 0
         self._has_lines = False  # that a batch wrote
         self._drops_stale_lines = False
+        self._cost_dropped_before = self._cost_of_failures = 0.0
+
+    @property
+    def dropped_cost(self) -> float:
+        """Of the failures that have left the file. With no job in the records, only the lines can pass that on."""
+        return 0 if self._source.is_recorded else self._cost_dropped_before + self._cost_of_failures
 
     def close(self) -> None:
         if self._file:
@@ -112,6 +119,8 @@ class Results:
             origin["reads"] = [f"{files:016x}" for files in sorted({source.row_files[index], files_afterwards})]
         if source.row_folders:
             origin["folders"] = f"{source.row_folders[index]:016x}"
+        if self.dropped_cost:
+            origin["dropped_cost"] = self.dropped_cost
         text = to_json({"row": number, **line, "origin": origin}) + b"\n"
         assert self._file
         try:
@@ -228,7 +237,9 @@ class Results:
             file_digest, row_digest = line["origin"]["digest"].split("-")
             self._check_origin(line["ok"], line["origin"], file_digest)
             self._has_lines = True
+            self._cost_dropped_before = max(self._cost_dropped_before, line["origin"].get("dropped_cost", 0))
             if not line["ok"]:
+                self._cost_of_failures += line.get("usage", {}).get("cost") or 0
                 self._failed_before.add(int(row_digest, 16))
                 return None
             return int(line["row"]), int(row_digest, 16)
