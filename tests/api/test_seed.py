@@ -37,11 +37,21 @@ def test_a_seed_is_a_whole_number(write, seed):
         drawn("a", seed=seed)
 
 
-def test_a_row_draws_what_its_own_run_would():
+def test_a_row_draws_what_its_own_run_would_and_each_sample_differs():
     write_eval({"any": "true"}, files={"p.md": DRAWS})
     alone = {drawn("a", seed=7), drawn("b", seed=7)}
     promptforge.batch("p.md", "d.csv", out="b.jsonl", model="echo", seed=7)
     assert set(results_in("b.jsonl")) == alone
+    promptforge.evaluate("e.yaml", out="e.jsonl", model="echo", seed=7, repeat=2)
+    assert len(set(results_in("e.jsonl"))) == 4 and set(results_in("e.jsonl")) > alone
+
+
+def test_a_batch_does_not_mix_the_results_of_two_seeds():
+    write_eval({"any": "true"}, files={"p.md": DRAWS})
+    promptforge.batch("p.md", "d.csv", out="b.jsonl", model="echo", seed=7, limit=1)
+    with pytest.raises(promptforge.PromptError, match=r"keep_earlier=True|fresh=True"):
+        promptforge.batch("p.md", "d.csv", out="b.jsonl", model="echo", seed=8)
+    assert promptforge.batch("p.md", "d.csv", out="b.jsonl", model="echo", seed=7).earlier == 1
 
 
 def test_a_resumed_run_keeps_its_seed(write):
