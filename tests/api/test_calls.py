@@ -8,11 +8,10 @@ import threading
 from pathlib import Path
 
 import pytest
-from support.prompts import cli
+from support.prompts import cli, prompt
 from support.recorded import asked, asking
 
 import promptforge
-from promptforge.api.hints import translated
 
 ASKS = asking("return models.infer(args)")
 TWICE = asking("return models.infer(models.infer(args))")
@@ -167,19 +166,24 @@ def test_a_runtime_ends_its_runs_and_its_thread(server, write):
 
 
 @pytest.mark.parametrize(
-    ("hint", "wanted"),
+    ("text", "words", "options", "flag", "keyword"),
     [
-        ("pass a larger --max-calls, or raise it", "pass a larger `max_calls=`, or raise it"),
-        ("give it by name, as in -a city=VALUE", 'give it by name, as in `args={"city": VALUE}`'),
-        ("choose another model with -m w=MODEL", 'choose another model with `model={"w": MODEL}`'),
-        ("pass --yes, or run with --no-record", "pass `yes=True`, or run with `record=False`"),
-        ("use `promptforge run --reuse 12`", 'use `reuse="12"`'),
-        ("run `promptforge trust --yes`", "run `promptforge trust --yes`"),
-        ("/tmp/a--input and plan-a stay", "/tmp/a--input and plan-a stay"),
+        (ASKS, ["--max-calls", "0"], {"max_calls": 0}, "a larger --max-calls", "a larger `max_calls=`"),
+        (ASKS, ["--expect-failure"], {"expect_failure": True}, "needs --record", "needs `record=`"),
+        (prompt("", front="args: {city: {type: string}}"), [], {}, "-a city=VALUE", '`args={"city": VALUE}`'),
+        # This one is worded on the thread that runs Lua.
+        (prompt("files.text('a')", front="plugins: [promptforge/files]"), [], {}, "with --files", "with `files=`"),
     ],
 )
-def test_hints_name_pythons_keywords(hint, wanted):
-    assert translated(hint) == wanted
+def test_a_message_names_an_option_as_its_caller_writes_it(write, text, words, options, flag, keyword):
+    error = failure(promptforge.run, write(text), model="echo", **options)
+    assert keyword in f"{error.message} {error.hint}" and flag not in f"{error.message} {error.hint}"
+    assert flag in cli("run", "p.md", "-m", "echo", *words).stderr
+
+
+def test_a_flag_in_the_users_own_text_stays_as_it_is(write):
+    assert "`no --input here`" in failure(promptforge.resume, "no --input here").message
+    assert "cannot read a --yes b" in failure(promptforge.run, write(ASKS), input=Path("a --yes b")).message
 
 
 def test_a_burst_of_runs_survives_cancellations(write):

@@ -8,10 +8,11 @@ from inspect import isawaitable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from promptforge.api.callbacks import function_hooks, with_functions
 from promptforge.api.estimates import BatchEstimate, Estimate
-from promptforge.api.hints import translate
 from promptforge.api.options import BatchOptions, field_values
-from promptforge.api.specs import config_and_program, job_hooks, spec_for, with_functions
+from promptforge.api.prompt import config_and_program, spec_for
+from promptforge.api.result import add_notes
 from promptforge.base.threads import in_thread, on_loop
 from promptforge.checks.plugin_globals import without_plugin_globals
 from promptforge.contract.errors import with_place
@@ -47,7 +48,7 @@ class BatchCall:
     def __init__(self, file: Path | Program, data: Path, out: Path, options: BatchOptions) -> None:
         self._file, self._data, self._out, self._on_row = file, data, out, options.get("on_row")
         self._given = field_values(BATCH, options) | {"out": out}
-        self._hooks, self._callers_loop = job_hooks(options), asyncio.get_running_loop()
+        self._hooks, self._callers_loop = function_hooks(options), asyncio.get_running_loop()
         self._warnings: list[str] = []
 
     async def run(self, runtime: Runtime) -> BatchResult:
@@ -71,7 +72,7 @@ class BatchCall:
         batch = await self._batch(runtime)
         estimate, errors = await batch.estimate(runtime)
         for error in errors.values():
-            translate(error)
+            add_notes(error)
         return BatchEstimate(batch.summary.left, Estimate(**estimate.to_json()), errors, self._warnings)
 
     async def _batch(self, runtime: Runtime) -> "Batch":

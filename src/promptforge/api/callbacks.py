@@ -1,7 +1,8 @@
-"""The caller's functions: `on_event`, `ask` and `confirm`."""
+"""The caller's functions: `on_event`, `ask` and `confirm`, and those that stand for models and tools."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, TypeVar
@@ -9,13 +10,22 @@ from typing import Any, TypeVar
 import msgspec
 
 from promptforge.api.background import CallBack
-from promptforge.api.hints import translated
-from promptforge.api.options import CallbackOptions
-from promptforge.api.specs import function_models, plugin_specs
+from promptforge.api.options import (
+    CallbackOptions,
+    Plugin,
+    SharedOptions,
+    function_name,
+    models_by_role,
+)
 from promptforge.api.stream import Feed
 from promptforge.base.threads import in_thread, on_loop
+from promptforge.config.settings import Config, ModelSpec, PluginSpec
+from promptforge.contract.chat import Message
 from promptforge.contract.effects import Unanswered
-from promptforge.contract.events import Event, Warned
+from promptforge.contract.errors import usage_error
+from promptforge.contract.events import Event
+from promptforge.contract.plugins import BUILT_IN
+from promptforge.models.in_process import function_model
 from promptforge.runtime.hooks import Hooks
 
 T = TypeVar("T")
@@ -39,21 +49,17 @@ class Callbacks:
     def hooks(self) -> Hooks:
         options, feed = self._options, self._feed
         emit = self._queue_event if feed or options.get("on_event") else None
-        return Hooks(
+        return replace(
+            function_hooks(options),
             operator=self if options.get("ask") or options.get("confirm") else None,
             on_event=emit,
             on_notice=emit,
             streams_text=emit is not None,
-            plugins=plugin_specs(options),
-            models=function_models(options),
-            tool_loop=self.loop,
             wait_for_reader=feed.wait_for_reader if feed else None,
         )
 
     def _queue_event(self, event: Event) -> None:
         """Safe from any thread."""
-        if isinstance(event, Warned) and event.hint:
-            event = msgspec.structs.replace(event, hint=translated(event.hint))
         if self._feed and event.kind in _KINDS_FOR_A_STREAM:
             self._feed.put(msgspec.structs.replace(event))  # a copy, since it may join more text to it
         if event.kind in _KINDS_FOR_ON_EVENT and self._options.get("on_event") and not self.loop.is_closed():
@@ -102,3 +108,43 @@ class Callbacks:
 
 async def _settled(value: Any) -> Any:
     return await value if isawaitable(value) else value
+
+
+def function_hooks(options: SharedOptions) -> Hooks:
+    """The caller's own models and Plugins. Its async functions run on the current loop."""
+    return Hooks(plugins=_plugin_specs(options), models=_function_models(options), tool_loop=asyncio.get_running_loop())
+
+
+def with_functions(config: Config, hooks: Hooks) -> Config:
+    return replace(config, models={**config.models, **hooks.models}, plugins={**config.plugins, **hooks.plugins})
+
+
+def _plugin_specs(options: SharedOptions) -> dict[str, PluginSpec]:
+    specs = {}
+    for name, given in (options.get("plugins") or {}).items():
+        plugin = given if isinstance(given, Plugin) else Plugin(given)
+        if not isinstance(plugin.functions, Sequence) or not all(map(callable, plugin.functions)):
+            raise TypeError(f"the Plugin {name} must be a list of functions")
+        if name in BUILT_IN:
+            raise usage_error(f"{name} is built in, and cannot be replaced")
+        ask = plugin.ask if isinstance(plugin.ask, bool) else tuple(plugin.ask)
+        specs[name] = PluginSpec(functions=plugin.functions, trusted=plugin.trusted, ask=ask)
+    return specs
+
+
+def _function_models(options: SharedOptions) -> dict[str, ModelSpec]:
+    """Like tools, async ones run on the current loop and plain ones in threads."""
+    loop = asyncio.get_running_loop()
+    specs = [
+        function_model(function_name(model, role), partial(_call_on, loop, model))
+        for role, model in models_by_role(options.get("model")).items()
+        if not isinstance(model, str)
+    ]
+    return {spec.name: spec for spec in specs}
+
+
+async def _call_on(loop: asyncio.AbstractEventLoop, function: Callable[..., Any], messages: list[Message]) -> object:
+    if iscoroutinefunction(function):
+        return await on_loop(loop, partial(function, messages))
+    reply = await in_thread(function, messages)
+    return await on_loop(loop, lambda: reply) if isawaitable(reply) else reply

@@ -9,10 +9,9 @@ from typing import Any, Literal, Self, Unpack
 
 from promptforge.api.background import CallBack
 from promptforge.api.batch import BatchCall, BatchResult
-from promptforge.api.callbacks import Callbacks
+from promptforge.api.callbacks import Callbacks, function_hooks
 from promptforge.api.estimates import BatchEstimate, DryRun, dry_run_of
 from promptforge.api.evaluation import EvalResult, run_eval
-from promptforge.api.hints import in_python_terms
 from promptforge.api.hosts import Host, OwnHost, absolute
 from promptforge.api.options import (
     Arguments,
@@ -27,9 +26,8 @@ from promptforge.api.options import (
     check_pruning,
     field_values,
 )
-from promptforge.api.prompt import Prompt, file_and_config
-from promptforge.api.result import Result, result_of
-from promptforge.api.specs import config_and_program, job_hooks, spec_for
+from promptforge.api.prompt import Prompt, config_and_program, file_and_config, spec_for
+from promptforge.api.result import Result, in_python_terms, result_of
 from promptforge.api.stream import Feed, Stream
 from promptforge.base.threads import in_thread
 from promptforge.contract.errors import Waiting, usage_error
@@ -161,7 +159,7 @@ class Calls:
     async def aevaluate(self, path: StrPath, **options: Unpack[EvalOptions]) -> EvalResult:
         """Runs an eval file, paying only for what has changed. An unmet `require` only leaves `ok` false."""
         with in_python_terms():
-            work = partial(run_eval, Path(path), field_values(EVAL, options), job_hooks(options))
+            work = partial(run_eval, Path(path), field_values(EVAL, options), function_hooks(options))
             return await self._host.use(options.get("config"), work)
 
     async def acheck(self, *paths: StrPath, config: StrPath | None = None, fix: bool = False) -> list[FileFinding]:

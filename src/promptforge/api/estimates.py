@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from promptforge.api.hints import translate
+from promptforge.api.result import add_notes
 from promptforge.contract.errors import PromptError
 from promptforge.runtime.outcome import Outcome
 
@@ -44,7 +44,7 @@ def dry_run_of(outcome: Outcome) -> DryRun:
     if outcome.error and not outcome.requests:
         raise outcome.error
     if outcome.error:
-        translate(outcome.error)
+        add_notes(outcome.error)
     assert outcome.estimate
     requests, estimate = list(map(request_json, outcome.requests)), Estimate(**outcome.estimate.to_json())
     return DryRun(outcome.result, requests, estimate, outcome.error, outcome.logs, outcome.warnings)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from promptforge.api.specs import with_functions
+from promptforge.api.callbacks import with_functions
 from promptforge.base.threads import in_thread
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.options import Given

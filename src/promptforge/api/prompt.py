@@ -1,16 +1,25 @@
-"""A file that is parsed once, for many runs."""
+"""The file that a call names: read for that call, or parsed once as a `Prompt` for many runs."""
 
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from promptforge.api.hints import in_python_terms
-from promptforge.api.options import Arguments, Options, StrPath
-from promptforge.api.result import Result
+from promptforge.api.options import (
+    Arguments,
+    Options,
+    StrPath,
+)
+from promptforge.api.result import Result, in_python_terms
+from promptforge.base.threads import in_thread
 from promptforge.config.reader import config_for_reading
+from promptforge.config.settings import Config
+from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
+from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
+from promptforge.runtime.options import Given, run_spec
+from promptforge.runtime.runtime import Runtime
 
 if TYPE_CHECKING:
     from promptforge.api.stream import Stream
@@ -53,3 +62,14 @@ def load(file: StrPath, *, config: StrPath | None = None) -> Prompt:
 def file_and_config(file: StrPath | Prompt, config: StrPath | None) -> tuple[Path | Program, StrPath | None]:
     """A loaded prompt brings its own configuration, unless the call names one."""
     return (file._program, config or file._config) if isinstance(file, Prompt) else (Path(file), config)
+
+
+async def config_and_program(runtime: Runtime, file: Path | Program) -> tuple[Config, Program]:
+    config = runtime.config_in(Path(file if isinstance(file, Path) else file.path).parent)
+    return config, load_program(file, config.limits) if isinstance(file, Path) else file
+
+
+async def spec_for(program: Program, given: Given, limits: Limits) -> RunSpec:
+    if given.get("files"):  # a folder may take long to read
+        return await in_thread(run_spec, program, given, limits)
+    return run_spec(program, given, limits)

@@ -1,8 +1,12 @@
 """What a run gives to Python: a `Result`, or a `PromptError` that names the run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from promptforge.contract.errors import PromptError
+from promptforge.contract.spec import speaks_python
 from promptforge.cost.usage import Totals
 from promptforge.runtime.outcome import Outcome
 
@@ -37,3 +41,25 @@ def result_of(outcome: Outcome) -> Result:
     assert verdict != "error"
     logs, warnings = outcome.logs, outcome.warnings
     return Result(outcome.result, output, logs, warnings, outcome.usage, outcome.run, files, outcome.data, verdict)
+
+
+@contextmanager
+def in_python_terms() -> Iterator[None]:
+    """Goes round each call. Messages then name options by their keywords, in the call's tasks and threads too."""
+    token = speaks_python.set(True)
+    try:
+        yield
+    except PromptError as error:
+        if not hasattr(error, "__notes__"):  # else it comes from a call inside a callback
+            add_notes(error)
+        raise
+    finally:
+        speaks_python.reset(token)
+
+
+def add_notes(error: PromptError) -> None:
+    """Makes its traceback show what the command line would."""
+    place = ":".join(str(part) for part in (error.path, error.line, error.column) if part)
+    for label, note in (("at", place), ("detail", error.detail), ("hint", error.hint), ("run", error.run)):
+        if note:
+            error.add_note(f"{label}: {note}")

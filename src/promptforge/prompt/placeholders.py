@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from promptforge.base.text import escape_controls, trim
+from promptforge.contract.spec import worded
 
 _ESCAPE_OR_OPENER = re.compile(r"\\[{}\\]|\{\{")
 _PREVIEW_LENGTH = 80
@@ -73,7 +74,8 @@ def fault_hint(kind: str, placeholder: Placeholder) -> str | None:
         return f"declared arguments are fields of `argv`: write {{{{ argv.{keys} }}}}"
     if kind == "NilArgv":
         name = keys.partition(".")[0] or "NAME"
-        return f"this prompt takes its arguments by name: pass -a {name}=VALUE, or `args=` from Python"
+        how = worded(f"-a {name}=VALUE", f'`args={{"{name}": VALUE}}`')
+        return f"this prompt takes its arguments by name: pass {how}"
     if kind in ("Unclosed", "EmptySegment"):
         return "write \\{{ for literal braces"
     if kind == "UnknownNamespace":

@@ -10,6 +10,7 @@ from promptforge.contract.corrections import correction
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import did_you_mean
 from promptforge.contract.plugins import MOST_PASSAGES, USUAL_PASSAGES
+from promptforge.contract.spec import spelled
 from promptforge.engine.arguments import for_lua
 from promptforge.engine.calls.models import new_request, text_round
 from promptforge.engine.conversation import BYTES_PER_TOKEN
@@ -92,7 +93,7 @@ def passed_files(entry: SectionEntry) -> bytes:
 
 def read_passed_file(entry: SectionEntry, name: str, form: str) -> Parking[str]:
     if name not in entry.run.setup.files:
-        hint = did_you_mean(name, entry.run.setup.files) or "pass it in with --files, or `files=` from Python"
+        hint = did_you_mean(name, entry.run.setup.files) or f"pass it in with {spelled('files')}"
         raise Fault(f"no file named {quoted(name)} was passed to this run", hint=hint)
     effect, answer = yield from entry.run.perform(entry, "file", {"name": name, "form": form})
     if isinstance(answer, EffectError):
