@@ -128,7 +128,7 @@ def _plugin_gaps(program: Program, plugins: Activation, config: Config) -> Itera
 
 
 def _misses(role: Role, model: BoundModel) -> Iterator[str]:
-    context = model.context or model.listed_context
+    context = model.reported_context
     if role.min_context and context is not None and context < role.min_context:
         yield f"requires a context of at least {role.min_context} tokens; the current model provides {context}"
     for keyword in role.keywords:
