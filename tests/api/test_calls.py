@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from support.evals import write_eval
 from support.prompts import cli, prompt
 from support.recorded import asked, asking
 
@@ -184,6 +185,36 @@ def test_a_message_names_an_option_as_its_caller_writes_it(write, text, words, o
 def test_a_flag_in_the_users_own_text_stays_as_it_is(write):
     assert "`no --input here`" in failure(promptforge.resume, "no --input here").message
     assert "cannot read a --yes b" in failure(promptforge.run, write(ASKS), input=Path("a --yes b")).message
+
+
+def test_a_batch_ends_with_its_runtime(write):
+    file, data = write(ASKS), write("text\na\n", "d.csv")
+
+    async def main():
+        has_started = asyncio.Event()
+
+        async def never(_):
+            has_started.set()
+            await asyncio.Future()
+
+        async with promptforge.Runtime() as runtime:
+            batch = asyncio.create_task(runtime.batch(file, data, out="o.jsonl", model=never))
+            await has_started.wait()
+        await asyncio.wait([batch], timeout=30)
+        assert batch.cancelled()
+
+    asyncio.run(main())
+    assert [run.status for run in promptforge.runs()] == ["interrupted"]
+
+
+def test_a_string_is_the_inputs_text_and_a_path_is_a_file_in_every_call(write):
+    front = "args: {text: {type: string}}\ninput: {path: in.txt, description: d}"
+    write_eval({"any": "true"}, "text\na\n", {"p.md": prompt("return store.read('in.txt')", front=front)})
+    for given, wanted in [(write("content", "x.txt"), "x.txt"), (Path("x.txt"), "content")]:
+        promptforge.batch("p.md", "d.csv", out=f"{wanted}.jsonl", input=given)
+        promptforge.evaluate("e.yaml", out=f"{wanted}.eval.jsonl", input=given)
+        texts = [json.loads(Path(wanted + suffix).read_text())["result"] for suffix in (".jsonl", ".eval.jsonl")]
+        assert [promptforge.run("p.md", {"text": "a"}, input=given).text, *texts] == [wanted] * 3
 
 
 def test_a_burst_of_runs_survives_cancellations(write):

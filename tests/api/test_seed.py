@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.evals import program, write_eval
+from support.pipelines import source_of, step, val
 from support.prompts import cli
 
 import promptforge
@@ -64,3 +65,10 @@ def test_a_resumed_run_keeps_its_seed(write):
 def test_a_seed_is_in_what_temporal_sends(write):
     spec = RunSpec(load_program(Path(write(DRAWS)), Limits()), seed=7)
     assert unpack_spec(pack_spec(spec), Limits()).seed == 7
+
+
+@pytest.mark.parametrize("words", [["--seed", "5"], ["--seed=5"]])
+def test_a_pipeline_keeps_its_own_option_of_that_name(write, words):
+    own = {"name": "seed", "input": "string", "default": "none", "help": "Its own"}
+    write(source_of(step("tag_a", "value", "got {s}", val("s", "seed")), args=[own]), "p.yaml")
+    assert cli("run", "p.yaml", *words).stdout == "got 5\n"

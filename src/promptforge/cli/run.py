@@ -15,12 +15,13 @@ from promptforge.config.settings import Config
 from promptforge.contract.errors import did_you_mean, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
-from promptforge.contract.spec import RUN, RunSpec
+from promptforge.contract.spec import RUN, RunSpec, options_for
 from promptforge.formats import load_program, takes_own_options
 from promptforge.runtime.options import Given, run_spec
 from promptforge.runtime.outcome import Outcome
 
 _NOT_AN_OPTION = "give a prompt's own argument as -a NAME=VALUE, and put `--` before words that start with a dash"
+_ONLY_FOR_PROMPTS = {option.flag for option in options_for(RUN).values() if option.is_only_for_prompts}
 
 
 class _RunCommand(click.Command):
@@ -34,6 +35,8 @@ class _RunCommand(click.Command):
         for word in rest:
             if word == "--":
                 words += rest
+            elif word.partition("=")[0] in _ONLY_FOR_PROMPTS and words and takes_own_options(words[0]):
+                words.append(word)
             elif takes_value.get(word):
                 ours += [word, _value_of(word, rest)]
             elif word.partition("=")[0] in takes_value or takes_value.get(word[:2]):

@@ -40,6 +40,7 @@ class Option(NamedTuple):
     shapes_result: bool = True
     least: int = 1  # of a count
     long_flag: str = ""  # if `flag` is a single letter
+    is_only_for_prompts: bool = False  # so `run` leaves the flag to a pipeline, which may have one of that name
 
 
 _NO_PART_OF_A_RESULT = Option(shapes_result=False)
@@ -135,7 +136,8 @@ class RunSpec(Struct, frozen=True, forbid_unknown_fields=True):
     reuses_since: Annotated[float, _NO_PART_OF_A_RESULT] = 0  # Unix time. `any` passes over runs that started earlier
     reuses_bad_replies: Annotated[bool, _NO_PART_OF_A_RESULT] = False  # one that failed its run gets no second chance
     seed: Annotated[int | None, Option(
-        "--seed", "seed", NEW_RUNS | SERVE, "Make `math.random` repeat for the same arguments and files.", least=0
+        "--seed", "seed", NEW_RUNS | SERVE, "Make `math.random` repeat for the same arguments and files.", least=0,
+        is_only_for_prompts=True,
     )] = None
     # fmt: on
 
