@@ -144,3 +144,9 @@ def test_a_key_in_the_data_is_masked(table, monkeypatch):
     table(SAY, "text\nsk-0123456789abcdefgh\n")
     assert read_csv(table.out)[1] == ["<key>", "<key>", ""]
     assert "0123456789" not in table.out.with_name(f"{table.out.name}.jsonl").read_text()
+
+
+def test_with_no_record_an_untouched_table_is_not_taken_for_an_edited_one(table):
+    for data in ("text\na\nboom\n", "text\na\nboom\nb\n", None):
+        assert table(SAY, data, "--no-record").exit_code == 1
+    assert not list(table.folder.glob("*edited*"))

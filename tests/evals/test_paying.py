@@ -1,5 +1,8 @@
 """An eval pays only for what changed."""
 
+import json
+import sqlite3
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -10,6 +13,7 @@ from support.recorded import cli_json
 from support.scripted import last_text
 
 import promptforge
+from promptforge.base.folders import data_folder
 
 RIGHT = {"right": "result == row.expected"}
 STEPS = "local a = models.infer('1 ' .. argv.text) local b = models.infer('2 ' .. a) return models.infer('3 ' .. b)"
@@ -212,3 +216,26 @@ def test_a_runs_warning_is_told_once_and_again_when_its_result_is_stored(server)
     for _ in range(2):
         [warning] = [own for own in promptforge.evaluate("e.yaml").warnings if ": warning: " in own]
         assert warning.startswith("p.md, row ") and "cut off" in warning
+
+
+def test_a_batchs_replies_serve_an_eval_and_random_numbers_do_not_defeat_reuse(sent):
+    write_eval(RIGHT)
+    assert cli("batch", "p.md", "d.csv", "--out", "out.jsonl").exit_code == 0
+    assert sent() == []
+    draws = program("return models.infer(argv.text .. math.random(1 << 40))")
+    Path("p.md").write_text(draws)
+    assert len(sent()) == 2
+    Path("p.md").write_text(draws + "\n")
+    assert sent() == []
+
+
+def test_each_eval_keeps_its_own_figures_and_scores_see_what_it_masks(sent, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789abcdefgh")
+    for score in ("result:find('sk%-0') ~= nil", "false"):
+        write_eval({"s": score}, "text\nsk-0123456789abcdefgh\n", {"p.md": program("return argv.text")})
+        sent("--out", "o.jsonl")
+    with closing(sqlite3.connect(data_folder() / "records.db")) as records:
+        endings = [json.loads(ending) for [ending] in records.execute("SELECT ending FROM jobs ORDER BY started")]
+        lines = b"".join(line for [line] in records.execute("SELECT line FROM job_rows"))
+    assert [ending["figures"]["variants"][0]["scores"]["s"]["mean"] for ending in endings] == [1, 0]
+    assert b"<key>" in lines and b"0123456789" not in lines + Path("o.jsonl").read_bytes()

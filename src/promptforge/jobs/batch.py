@@ -148,9 +148,9 @@ class Batch:
 
         It needs no opening, and leaves the results as they are.
         """
-        self._runner.journal = runtime.journal
         self._uses = {} if self._job.temporal else identity.batch_uses(self._shared, self._config)
-        await self._read_earlier_results()
+        async with self._runner.connected(runtime, with_workers=False):
+            await self._read_earlier_results()
         self._files.results.close()
         left, total, failures = self._numbers_left(), Estimate(), {}
         sample = _evenly_spaced(left)

@@ -18,7 +18,15 @@ from promptforge.contract.errors import usage_error
 from promptforge.contract.spec import spelled
 from promptforge.jobs.data.rows import Note
 from promptforge.jobs.released import Ledger
-from promptforge.jobs.results import Results, Source, StaleResultsError, holds_results, in_use, not_results
+from promptforge.jobs.results import (
+    Results,
+    Source,
+    StaleResultsError,
+    holds_results,
+    in_use,
+    not_results,
+    start_elsewhere,
+)
 from promptforge.jobs.runner import status_of
 from promptforge.jobs.runs import BATCH
 from promptforge.jobs.tables import is_table
@@ -54,6 +62,9 @@ class BatchFiles:
         self.results, self._ledger = Results(self.lines_path, source), Ledger(self.lines_path)
         if is_fresh or not self._read_earlier_lines(JobRecord(journal, job) if job else None):
             self.results.close()
+            if self.table and not is_fresh and _has_content(self.table):
+                message = f"{self.table} holds results of another version of the file, its settings or its data"
+                raise usage_error(message, start_elsewhere())
             self.results, self._ledger.job_id, job = Results(self.lines_path, source), None, None
         if job is None or self._ledger.job_id not in (None, job.id):
             job_id = self._ledger.job_id or f"{BATCH}-{os.urandom(8).hex()}"
@@ -96,6 +107,8 @@ class BatchFiles:
 
     async def start(self, is_recorded: bool, render: Callable[[], bytes]) -> None:
         """Writes the files, and makes the job's rows those of the file. `render` makes the table."""
+        if self.table:
+            self._keep_edited_table(self.table, render)
         self.results.tidy()
         if self._ledger.job_id:
             await self._ledger.copy_to(self.record)
@@ -103,9 +116,7 @@ class BatchFiles:
         if is_recorded or not self._ledger.job_id:
             self._ledger.path.unlink(missing_ok=True)
         if self.table:
-            rendered = render()
-            self._keep_edited_table(self.table, rendered)
-            await self.write_table(rendered)
+            await self.write_table(render())
 
     async def update_job(self) -> None:
         results, record, is_stored = self.results, self.record, bytearray()
@@ -137,14 +148,17 @@ class BatchFiles:
         await self.record.save()
         save_file(self.out, rendered)
 
-    def _keep_edited_table(self, table: Path, rendered: bytes) -> None:
+    def _keep_edited_table(self, table: Path, render: Callable[[], bytes]) -> None:
         if not _has_content(table) or holds_results(table):
             return
         present = table.read_bytes()
         written = self._earlier_job.notes.get("tables", []) if self._earlier_job else []
         has_only_a_header = len(present.splitlines()) == 1 and present.rstrip().endswith(b'"error"')
-        if present == rendered or _digest_of(present) in written or has_only_a_header:
+        if _digest_of(present) in written or has_only_a_header:
             return
+        with self.results.with_failures():  # the records may lack the job that wrote it
+            if present == render():
+                return
         names = (table.with_stem(f"{table.stem}.edited-{number}") for number in count(1))
         kept = next(name for name in names if not name.exists())
         save_file(kept, present)

@@ -54,7 +54,7 @@ class Results:
         self.path, self._source = path, source
         self._file: BinaryIO | None = None  # which holds the lines
         self._offsets = array("q", [_NONE]) * len(source.rows)  # of each row's line
-        self._failed_before: set[int] = set()  # digests
+        self._failed_before: dict[int, int] = {}  # the offset of a line, by its row's digest
         self._is_tidy = False  # `path` has one line a row, in order, and nothing else
         self._last_row = 0
         self._has_lines = False  # that a batch wrote
@@ -93,6 +93,18 @@ class Results:
 
     def had_failed(self, number: int) -> bool:
         return self._source.rows[number - 1] in self._failed_before
+
+    @contextmanager
+    def with_failures(self) -> Iterator[None]:
+        """Within the block, which must come before `tidy`, the rows that failed last time have their lines too."""
+        successes, self._offsets = self._offsets, array("q", self._offsets)
+        for index, row_digest in enumerate(self._source.rows):
+            if successes[index] == _NONE:
+                self._offsets[index] = self._failed_before.get(row_digest, _NONE)
+        try:
+            yield
+        finally:
+            self._offsets = successes
 
     def text_of(self, number: int) -> bytes:
         """The row's line as it is written."""
@@ -181,7 +193,7 @@ class Results:
         digests, offset = self._source.rows, 0
         file.seek(0)
         for at, text in enumerate(file, 1):
-            number, digest = self._success_in(text, at) or (0, None)
+            number, digest = self._success_in(text, at, offset) or (0, None)
             if 0 < number <= len(digests) and digests[number - 1] == digest and self.lacks(number):
                 self._place(number, offset)
                 self._is_tidy &= text.endswith(b"\n")
@@ -227,10 +239,10 @@ class Results:
             line = from_json(self._text_at(min(lost)))
             message = f"{self.path} holds results of rows that are not in {self._source.data}"
             detail = f"{len(lost):,} of them; the first was row {line['row']} of {line['origin']['data']}"
-            hint = f"{_elsewhere()}; to redo a row that you have edited, delete its line"
+            hint = f"{start_elsewhere()}; to redo a row that you have edited, delete its line"
             raise StaleResultsError("Usage", message, detail=detail, hint=hint)
 
-    def _success_in(self, text: bytes, at: int) -> tuple[int, int] | None:
+    def _success_in(self, text: bytes, at: int, offset: int) -> tuple[int, int] | None:
         """Its row's number and digest. None for a line that can be dropped."""
         try:
             line = from_json(text)
@@ -240,7 +252,7 @@ class Results:
             self._cost_dropped_before = max(self._cost_dropped_before, line["origin"].get("dropped_cost", 0))
             if not line["ok"]:
                 self._cost_of_failures += line.get("usage", {}).get("cost") or 0
-                self._failed_before.add(int(row_digest, 16))
+                self._failed_before[int(row_digest, 16)] = offset
                 return None
             return int(line["row"]), int(row_digest, 16)
         except StaleResultsError:
@@ -258,7 +270,7 @@ class Results:
         ours, file, is_unchanged = self._source, origin["file"], file_digest == self._source.file_digest
         if (not is_unchanged and file != ours.file) or (not ok and origin["data"] != ours.data):
             message = f"{self.path} holds the results of {file} over {origin['data']}"
-            raise StaleResultsError("Usage", message, hint=_elsewhere())
+            raise StaleResultsError("Usage", message, hint=start_elsewhere())
         if not ok or ours.keeps_earlier:
             return
         if not is_unchanged:
@@ -269,9 +281,8 @@ class Results:
                 raise self._changed(DIFFERENCES[kind].format(file=ours.file))
 
     def _changed(self, difference: str) -> PromptError:
-        return StaleResultsError(
-            "Usage", f"{self.path} holds results {difference}", hint=f"{_elsewhere()}; {_or_keep()}"
-        )
+        hint = f"{start_elsewhere()}; {_or_keep()}"
+        return StaleResultsError("Usage", f"{self.path} holds results {difference}", hint=hint)
 
 
 @contextmanager
@@ -317,7 +328,7 @@ def _unwritable(path: Path, error: OSError) -> PromptError:
     return PromptError("Output", f"cannot write {path}: {error.strerror}")
 
 
-def _elsewhere() -> str:
+def start_elsewhere() -> str:
     return f"choose another {spelled('out')}, or pass {spelled('is_fresh')} to start afresh"
 
 

@@ -106,13 +106,13 @@ class Runner:
         self.error: PromptError | None = None  # once it has one, no more rows start. Those under way end by themselves
 
     @asynccontextmanager
-    async def connected(self, runtime: Runtime) -> AsyncIterator[None]:
+    async def connected(self, runtime: Runtime, with_workers: bool = True) -> AsyncIterator[None]:
         self._runtime, self.journal = runtime, runtime.journal
         async with AsyncExitStack() as stack:
             if not self._shared.is_recorded:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="promptforge-job-"))
                 self.journal = stack.enter_context(closing(Journal(Path(folder))))
-            if address := self._job.temporal:
+            if with_workers and (address := self._job.temporal):
                 from promptforge.jobs.temporal.submit import submitter
 
                 workers = submitter(address, self._job.task_queue, self._kind, self._note)
