@@ -20,7 +20,7 @@ from promptforge.base.json import to_json
 from promptforge.config.settings import Config
 from promptforge.contract import events
 from promptforge.contract.effects import TRAITS
-from promptforge.contract.errors import PromptError
+from promptforge.contract.errors import PromptError, with_place
 from promptforge.contract.reasons import STILL_RUNNING
 from promptforge.contract.spec import RunSpec, worded
 from promptforge.cost.usage import Totals
@@ -29,6 +29,7 @@ from promptforge.jobs.data.rows import Row
 from promptforge.jobs.results import Line
 from promptforge.journal.history import History
 from promptforge.journal.journal import RunSummary
+from promptforge.redaction.secrets import Secrets
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.prepare import usual_concurrency
@@ -114,9 +115,7 @@ async def run_eval_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowResu
         if pass_on:
             pass_on(event)
 
-    if spec.is_recorded:
-        spec = await _after_earlier_evals(runtime, spec)
-    outcome = await _outcome_of(runtime, spec, replace(hooks, on_event=count_payments))
+    outcome = await _after_earlier_evals(runtime, spec, replace(hooks, on_event=count_payments))
     if outcome.error and outcome.error.reason == STILL_RUNNING:  # a 0 for that would be no measure of the variant
         raise PromptError("Record", "this eval is running in another process", hint="wait for it", reason=STILL_RUNNING)
     measures = {"usage": outcome.usage_with_reused.to_json(), "paid": paid.to_json(), "latencies": outcome.latencies}
@@ -124,28 +123,41 @@ async def run_eval_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowResu
     return RowResult(outcome.masked().to_json() | measures, outcome.result, stands and not outcome.has_looked_outside)
 
 
-async def _after_earlier_evals(runtime: Runtime, spec: RunSpec) -> RunSpec:
-    """The spec with the key of the run that stands or goes on, or else with that of a new one.
+async def _after_earlier_evals(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> Outcome:
+    """That of the run that stands or goes on, or else of a new one.
 
     No digest covers what a tool or a command reads, so a run that used one is followed by a new run with its replies.
     So is one that failed of a bad reply, which a resume would give another chance.
     """
     assert spec.key
     series, _, ending = spec.key.rpartition(":")
-    runs = await runtime.journal.keys_from(f"{series}:")
+    runs = await runtime.journal.keys_from(f"{series}:") if spec.is_recorded else {}
     since = max(map(_since_in, [spec.key, *runs]))
     key = f"{series}:{since}-{ending.partition('-')[2]}"
-    spec = msgspec.structs.replace(spec, key=key, reuses_since=since / MICROSECONDS)
-    latest_key = next((earlier for earlier in reversed(runs) if earlier.startswith(key)), None)
-    if latest_key is None:
-        return spec
-    run = await runtime.journal.find(runs[latest_key])
-    history = await _history_if_ended(runtime, run)
-    if history and (_has_looked_outside(history) or _has_failed_of_a_reply(run, history)):
-        return msgspec.structs.replace(
-            spec, key=f"{key}-after-{run.id}", reuse=_run_to_reuse(run, history), origin=None
-        )
-    return msgspec.structs.replace(spec, key=latest_key)
+    latest_key = next((earlier for earlier in reversed(runs) if earlier.startswith(key)), key)
+    spec = msgspec.structs.replace(spec, key=latest_key, reuses_since=since / MICROSECONDS)
+    run = await runtime.journal.find_by_key(latest_key) if runs else None
+    if run and (history := await _history_if_ended(runtime, run)):
+        if _has_looked_outside(history) or _has_failed_of_a_reply(run, history):
+            reuse = _run_to_reuse(run, history)
+            spec = msgspec.structs.replace(spec, key=f"{key}-after-{run.id}", reuse=reuse, origin=None)
+        elif history.result is not None:
+            return _stored_outcome(run, history, _secrets_for(runtime, spec, hooks))
+    return await _outcome_of(runtime, spec, hooks)
+
+
+def _secrets_for(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> Secrets:
+    secrets = runtime.resources.secrets(runtime.resources.config_for(spec, hooks), ())
+    return secrets.without_dummies_in(*spec.program.sources.values())
+
+
+def _stored_outcome(run: RunSummary, history: History, secrets: Secrets) -> Outcome:
+    """A session would read the record again, with its files, which doubles the time of an unchanged eval."""
+    secrets = secrets.including(history.secrets)
+    warnings = [secrets.mask(with_place(warning.text, warning.file, warning.line)) for warning in history.warnings]
+    outcome = Outcome(run.id, history.result, warnings=warnings, is_recorded=True, secrets=secrets)
+    outcome.count_calls(history.calls)
+    return outcome
 
 
 def _since_in(key: str) -> int:

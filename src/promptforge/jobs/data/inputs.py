@@ -56,7 +56,8 @@ class Inputs:
         if not found and self.texts:
             raise _mismatch("the file takes one column", columns, f"name it with {spelled('column')}")
         if not found:
-            raise _mismatch("no column is one of the file's arguments", columns, "see them with `run FILE --help`")
+            hint = worded("see them with `run FILE --help`", "name the columns after them")
+            raise _mismatch("no column is one of the file's arguments", columns, hint)
 
 
 def inputs_of(spec: RunSpec, column: str | None) -> Inputs:
