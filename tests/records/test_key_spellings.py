@@ -140,4 +140,6 @@ def test_a_recording_replays_a_key_through_base64(server, write, monkeypatch, co
 def test_a_recording_masks_a_key_inside_a_binary_file(server, write, monkeypatch):
     monkeypatch.setenv("MY_API_KEY", NOISE)
     Path("a.bin").write_bytes(b"\xff\0\xfe" + NOISE.encode())
-    assert base64.b64encode(b"\xff\0\xfe<key>").decode() in record(write("p.md", prompt("return 1")), "--files=a.bin")
+    assert base64.b64encode(b"\xff\0\xfe<key>").decode() in record(
+        write("p.md", prompt("return #store.glob('*') .. tostring(pcall(store.read, 'a.bin'))")), "--files=a.bin"
+    )
