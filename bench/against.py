@@ -3,6 +3,7 @@
 Both use this environment's packages, and take turns. A ratio above 1 means that this checkout costs more.
 """
 
+import shutil
 import statistics
 import subprocess
 import sys
@@ -36,6 +37,8 @@ def time_in(bench, source, words):
     home = bench.folder / f"home-{source.parent.name}"
     bench.env |= {"PYTHONPATH": str(source), "PROMPTFORGE_HOME": str(home)}
     (bench.folder / "results.jsonl").unlink(missing_ok=True)
+    if "batch" in words:  # or its results would be written again from the records
+        shutil.rmtree(home, ignore_errors=True)
     return bench.time(*words)
 
 

@@ -26,7 +26,7 @@ asyncio.run(main())"""
 INTERFACES = {
     "`run`": [PROMPTFORGE, "run", "job.md", "--input", "items.json"],
     "A pipeline": [PROMPTFORGE, "run", "job.yaml", "--input", "tickets.txt"],
-    "`batch`": [PROMPTFORGE, "batch", "row.md", "rows.jsonl", "--out", "results.jsonl"],
+    "`batch`": [PROMPTFORGE, "batch", "row.md", "rows.jsonl", "--out", "results.jsonl", "--fresh"],
     "`serve`": [sys.executable, HERE / "call_served.py", PROMPTFORGE, "row.md", "rows.jsonl"],
     "Python": [sys.executable, "-c", FROM_PYTHON],
 }

@@ -51,13 +51,11 @@ WORKLOADS = {
 
 
 def interfaces(bench, file):
-    for stale in bench.folder.glob("*results.jsonl*"):
-        stale.unlink()
     rows = bench.write("rows.jsonl", '{"unused": "x"}\n')
     return {
         "run": [PROMPTFORGE, "run", file],
         "Python": [sys.executable, "-c", "import promptforge, sys; promptforge.run(sys.argv[1])", file],
-        "batch": [PROMPTFORGE, "batch", file, rows, "--out", "results.jsonl"],
+        "batch": [PROMPTFORGE, "batch", file, rows, "--out", "results.jsonl", "--fresh"],
         "serve": [sys.executable, HERE / "call_served.py", PROMPTFORGE, file],
     }
 

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 _NEWEST = """SELECT runs.id, call, failed_its_run FROM replies JOIN runs ON runs.number = run
     WHERE key = ? AND {condition} ORDER BY run DESC LIMIT 1"""
+# A run has entries already if it was reused while it ran.
+_INSERT = """INSERT INTO replies VALUES (?, ?, ?, ?)
+    ON CONFLICT (run, call) DO UPDATE SET key = excluded.key, failed_its_run = excluded.failed_its_run"""
 _HISTORIES_KEPT = 128
 
 
@@ -76,7 +79,7 @@ class RunReplies:
     def insert(self, db: sqlite3.Connection, run: int, cause: object) -> None:
         """`cause` is the id of the effect that failed the run."""
         values = [(run, position, key, int(effect_id == cause)) for position, key, effect_id in self._entries]
-        db.executemany("INSERT INTO replies VALUES (?, ?, ?, ?)", values)
+        db.executemany(_INSERT, values)
 
 
 class EarlierReply(NamedTuple):

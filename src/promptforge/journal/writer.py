@@ -97,7 +97,6 @@ class RunWriter:
                 update = "UPDATE runs SET status = ?, owner = NULL, ending = ?, is_indexed = ? WHERE number = ?"
                 db.execute(update, (status, stored, int(self._replies is not None), self._number))
                 if self._replies:
-                    db.execute("DELETE FROM replies WHERE run = ?", (self._number,))  # it was reused while it ran
                     self._replies.insert(db, self._number, summary.get("cause"))
 
         self._has_finished = True

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from hashlib import blake2b
 
 import msgspec
@@ -84,7 +85,12 @@ def limits_for(spec: RunSpec, config: Config, models: Iterable[ModelSpec]) -> Li
     usual = (config.concurrency or DEFERRED_CEILING) if spec.is_deferred else usual_concurrency(config, models)
     concurrency = spec.concurrency or usual
     model_calls = config.limits.model_calls if spec.max_calls is None else spec.max_calls
-    return replace(config.limits, concurrency=concurrency, model_calls=model_calls)
+    return _with_bounds(config.limits, concurrency, model_calls)
+
+
+@lru_cache(maxsize=8)  # the rows of a job all ask for the same
+def _with_bounds(limits: Limits, concurrency: int, model_calls: int) -> Limits:
+    return replace(limits, concurrency=concurrency, model_calls=model_calls)
 
 
 _Gap = tuple[str, Role | Slot | PluginDeclaration, str | None]  # its line in the notice, what asks for it, a hint
