@@ -26,6 +26,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from promptforge.base.json import encodable
+from promptforge.contract.chat import Usage
 from promptforge.contract.errors import PromptError
 
 Kind = Literal["chat", "tool", "timer", "file", "command", "question", "system"]
@@ -76,6 +77,8 @@ def program_order(chain: str, number: int) -> tuple[list[tuple[int, str]], int]:
 
 class EffectError(Exception):
     """An effect failed. The runtime catches it and hands it to the core as that effect's answer."""
+
+    usage: Usage | None = None  # what a model's failed attempt was billed for, as far as it said. None if it was free
 
     def __init__(
         self, message: str, detail: str | None = None, hint: str | None = None, reason: str | None = None

@@ -32,13 +32,17 @@ OnText = Callable[[str], None]
 
 
 class RoundWatcher(Protocol):
-    """Is told of each request that a round makes."""
+    """Is told of each request that a round makes, and so keeps the account of what is billed."""
+
+    async def before_attempt(self) -> None:
+        """Waits until there is money for an attempt. The caller holds no replica's slot and no turn meanwhile."""
 
     def attempt_started(self, model: str) -> None: ...
 
     def reply_began(self) -> None: ...
 
-    def attempt_failed(self, error: EffectError) -> None: ...
+    def attempt_failed(self, error: EffectError) -> None:
+        """Follows every started attempt that fails. `error.usage` is what it was billed for."""
 
 
 def bound_model(spec: ModelSpec, window: int | None) -> BoundModel:
@@ -98,6 +102,8 @@ class ModelClient:
         passage = Passage(request, at_once or 0, watcher.reply_began if watcher else None)
         history = None
         while True:
+            if watcher:
+                await watcher.before_attempt()
             node = await take((history and history.untried()) or nodes)
             try:
                 return await self._attempt(node, request, on_text, watcher, passage)
@@ -150,6 +156,7 @@ class ModelClient:
         except RoundError as error:
             from promptforge.models.adapting import adapt
 
+            error.usage = reader.billed_usage(error)
             passage.failed(error, retries.FIRST_WAIT)
             passage.close()
             has_new_credentials = cloud and cloud.note_failure(error)
@@ -233,6 +240,7 @@ async def _complete_in_process(
     spec: ModelSpec, request: ChatRequest, on_text: OnText | None, watcher: RoundWatcher | None
 ) -> ChatReply:
     if watcher:
+        await watcher.before_attempt()
         watcher.attempt_started(spec.name)
     await asyncio.sleep(0)  # an endless conversation must not keep the event loop to itself
     reply = await reply_of(spec, request)

@@ -9,7 +9,7 @@ from typing import Any
 from promptforge.base.json import from_json, is_too_deep, to_json
 from promptforge.config.settings import ModelSpec
 from promptforge.contract import reasons
-from promptforge.contract.chat import MALFORMED, OVERFLOW
+from promptforge.contract.chat import MALFORMED, OVERFLOW, Usage
 from promptforge.contract.effects import EffectError
 from promptforge.redaction.secrets import SERVER_MASK, Secrets
 
@@ -121,6 +121,7 @@ class RoundError(Exception):
         self.transient = phrase in _TRANSIENT or status in (408, 409)
         self.wait: float | None = None  # the seconds that the server asked for
         self.in_stream = False  # then `status` is only what the error's code stands for
+        self.usage: Usage | None = None  # see `EffectError.usage`
 
     @property
     def blames_the_node(self) -> bool:
@@ -131,7 +132,9 @@ class RoundError(Exception):
         """The failure as a user may see it, with the secrets masked."""
         message = self.phrase if self.status is None or self.in_stream else f"{self.phrase} (status {self.status})"
         detail = masked(self.detail, secrets)[:2000] if self.detail else None
-        return EffectError(message, detail, hint, self._reason())
+        failure = EffectError(message, detail, hint, self._reason())
+        failure.usage = self.usage
+        return failure
 
     def _reason(self) -> str | None:
         if self.phrase == TOO_LARGE:

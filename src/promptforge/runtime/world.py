@@ -262,6 +262,9 @@ class _RoundEvents:
         self._effect, self._publish = effect, publish
         self.attempt_start = monotonic()
 
+    async def before_attempt(self) -> None:
+        pass
+
     def attempt_started(self, model: str) -> None:
         self.attempt_start = monotonic()
         self._publish(events.AttemptStarted(text=model, chain=self._effect.chain, effect=self._effect))

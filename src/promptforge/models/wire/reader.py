@@ -14,7 +14,7 @@ from promptforge.base.text import WHITESPACE
 from promptforge.config.settings import ModelSpec
 from promptforge.contract.chat import ChatReply, ToolCall, Usage
 from promptforge.contract.endings import Ending, ending_of
-from promptforge.models.failures import CONNECTION, RoundError, from_stream, malformed
+from promptforge.models.failures import CONNECTION, TIMEOUT, RoundError, from_stream, malformed
 
 _EVENT_FIELDS = (b"data:", b":", b"event:", b"id:", b"retry:")
 _THINK, _END_THINK = "<think>", "</think>"
@@ -109,6 +109,12 @@ class Reader:
         if self.calls:
             self._add_calls(reply)
         return reply
+
+    def billed_usage(self, error: RoundError) -> Usage | None:
+        """What the stream had reported when it failed. None if the model never set to work, which costs nothing."""
+        if self.usage or self.text or self.calls or self.reasoned or error.phrase == TIMEOUT:
+            return self.usage
+        return None
 
     def _line(self, line: bytes) -> None:
         if self._other_lines is not None:
