@@ -4,6 +4,7 @@ A file's kind is told by its content, since a download or a run's input has no t
 """
 
 import re
+from dataclasses import dataclass
 
 from promptforge.contract.effects import EffectError
 
@@ -23,6 +24,22 @@ _PDF_EDGE_BYTES = 1024  # PDF readers look this far for the header, and for the 
 _OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")  # a zip, and the container that came before
 
 
+@dataclass(frozen=True, slots=True)
+class Page:
+    number: int | None  # from 1, in a PDF. Any other file is one page with no number
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    pages: list[Page]
+    unread: list[str]  # what could not be read, such as "page 2, which has no text"
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(page.text for page in self.pages)
+
+
 def image_type(data: bytes) -> str | None:
     """The media type of an image, by its first bytes; None for anything else."""
     return next((mime for mime, signature in _IMAGE_SIGNATURES.items() if signature.match(data)), None)
@@ -38,12 +55,23 @@ def is_document(data: bytes) -> bool:
     return _is_pdf(data) or data.startswith(_OFFICE_SIGNATURES)
 
 
-def file_text(name: str, data: bytes, keeps_markup: bool = False) -> str:
-    """Raises `EffectError` for a file that has no text. A page becomes Markdown, unless `keeps_markup` is set."""
-    if _is_pdf(data):
-        from promptforge.documents.pdfs import pdf_text
+def read_document(name: str, data: bytes, keeps_markup: bool = False) -> Reading:
+    """A file's text by page, with what could not be read. Raises `EffectError` for a file that has no text.
 
-        return pdf_text(data)
+    A web page becomes Markdown, unless `keeps_markup` is set.
+    """
+    if _is_pdf(data):
+        from promptforge.documents.pdfs import read_pdf
+
+        return read_pdf(data)
+    return Reading([Page(None, _unpaged_text(name, data, keeps_markup))], [])
+
+
+def file_text(name: str, data: bytes, keeps_markup: bool = False) -> str:
+    return read_document(name, data, keeps_markup).text
+
+
+def _unpaged_text(name: str, data: bytes, keeps_markup: bool) -> str:
     if data.startswith(_OFFICE_SIGNATURES):
         from promptforge.documents.office import office_text
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from promptforge.base.json import encodable
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import install_hint
+from promptforge.documents.extract import Page, Reading
 
 if TYPE_CHECKING:
     from pypdf import PageObject
@@ -22,7 +23,7 @@ _NOTES = ("/FreeText", "/Text", "/Highlight", "/Underline", "/StrikeOut", "/Stam
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
-def pdf_text(data: bytes) -> str:
+def read_pdf(data: bytes) -> Reading:
     try:
         from pypdf import PdfReader
         from pypdf.errors import FileNotDecryptedError
@@ -45,7 +46,8 @@ def pdf_text(data: bytes) -> str:
         text if text.strip() else f"[Page {number} has no text. It is blank, or a picture such as a scan.]"
         for number, text in enumerate(pages, 1)
     )
-    return encodable("\n\n".join(named))
+    unread = [f"page {number}, which has no text" for number, text in enumerate(pages, 1) if not text.strip()]
+    return Reading([Page(number, encodable(text)) for number, text in enumerate(named, 1)], unread)
 
 
 def _page_text(page: PageObject) -> str:

@@ -12,6 +12,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTyp
 from promptforge.base.text import plain_number
 from promptforge.contract.effects import EffectError
 from promptforge.documents.archives import MOST_EXPANDED_BYTES, check_expansion, open_archive
+from promptforge.documents.cells import CodeCell, ErrorCell
 from promptforge.documents.sheet_parts import SheetParts, column_number
 
 _MOST_CELLS = 20_000_000
@@ -24,16 +25,6 @@ _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f[ >][^<]*+</f>(?:<v ?/
 # XlsxWriter, and so pandas, writes 0 as every formula's result, and asks the next program to work them all out.
 _WANTS_CALCULATING = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _RESULT_OF_ZERO = re.compile(rb'<c r="(\w+)"[^<>]*+><f[ >][^<]*+</f><v>0</v>')
-
-
-class ErrorCell(str):
-    """Such as `#DIV/0!`, where a formula failed."""
-
-
-class CodeCell(str):
-    """A number as its format shows it, such as `00123` for a postcode."""
-
-    number: str  # without the format
 
 
 @dataclass(frozen=True, slots=True)

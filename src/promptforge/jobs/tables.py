@@ -16,8 +16,8 @@ from promptforge.base.json import encodable, to_json
 from promptforge.base.text import printable
 from promptforge.contract.errors import usage_error
 from promptforge.contract.spec import spelled
+from promptforge.documents.tables.table import distinct
 from promptforge.jobs.data import DataSet
-from promptforge.jobs.data.table import distinct
 from promptforge.jobs.results import Line
 from promptforge.redaction.secrets import Secrets
 

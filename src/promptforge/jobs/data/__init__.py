@@ -8,20 +8,18 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from promptforge.base.json import from_json
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.plugins import FILES
 from promptforge.contract.spec import RunSpec, spelled, worded
 from promptforge.documents.inputs import input_text
+from promptforge.documents.tables import JSON_LINES, is_table
+from promptforge.documents.tables.text import json_rows
 from promptforge.jobs.data.inputs import INPUT, STORE, Inputs, for_all_rows, inputs_of
-from promptforge.jobs.data.rows import Note, Row, Rows, text_lines
-from promptforge.jobs.data.table import Table, open_table
+from promptforge.jobs.data.rows import Note, Row, Rows
+from promptforge.jobs.data.table import MatchedTable, open_table
 from promptforge.runtime.files import describe_skipped, read_input
 from promptforge.system.walk import walk_files
-
-_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm")
-_JSON_LINES = (".jsonl", ".ndjson")
 
 
 class DataSet:
@@ -33,7 +31,7 @@ class DataSet:
         self.path = path
         self._spec, self._limits, self._results, self._note = spec, limits, results, note
         self._inputs = inputs_of(spec, column)
-        self._table: Table | None = None
+        self._table: MatchedTable | None = None
         self.digests = array("Q")
         names: dict[str, Any] = {}
         for row in self._read(note):
@@ -72,9 +70,9 @@ class DataSet:
             return (self._file_row(file, target) for file in self._files)
         if not stat.S_ISREG(mode):
             raise usage_error("the data must be a file or a folder, since it is read twice", "save it first")
-        if suffix in _JSON_LINES:
+        if suffix in JSON_LINES:
             return _read_json_lines(self.path, self._inputs, note)
-        if suffix not in _TABLES:
+        if not is_table(self.path.name):
             raise usage_error(
                 "the data must be a .csv, .tsv, .xlsx or .jsonl file, or a folder", "save it as one of those"
             )
@@ -136,31 +134,20 @@ def _read_json_lines(path: Path, inputs: Inputs, note: Note) -> Rows:
         return found
 
     first, any_fits = None, False
-    for number, line in enumerate(text_lines(path), 1):
-        if line := line.strip():
-            row = _json_row(line, number, inputs, keys_for)
-            first, any_fits = first or row, any_fits or not row.fault
-            yield row
+    for read in json_rows(path):
+        row = Row(line=read.line, fault=read.fault, columns=read.columns)
+        try:
+            if read.string is not None and inputs.texts:
+                name = inputs.texts[0]
+                row = Row({name: read.string}, read.line, columns={inputs.spellings[name][0]: read.string})
+            elif not row.fault:
+                row.values = {name: row.columns[key] for name, key in keys_for(tuple(row.columns)).items()}
+        except PromptError as error:
+            row.fault = error
+        first, any_fits = first or row, any_fits or not row.fault
+        yield row
     if first and first.fault and not any_fits:
         first.fault.line = first.line
         raise first.fault
     if unused:
         note(f"Keys that the file does not take: {', '.join(unused)}")
-
-
-def _json_row(line: str, number: int, inputs: Inputs, keys_for: Callable[[tuple[str, ...]], dict[str, str]]) -> Row:
-    row = Row(line=number)
-    try:
-        value = from_json(line)
-        if isinstance(value, str) and inputs.texts:
-            row.values, row.columns = {inputs.texts[0]: value}, {inputs.spellings[inputs.texts[0]][0]: value}
-        elif isinstance(value, dict):
-            row.columns = value
-            row.values = {name: value[key] for name, key in keys_for(tuple(value)).items()}
-        else:
-            row.fault = usage_error("the line is not a JSON object")
-    except ValueError as error:
-        row.fault = usage_error(f"the line is not JSON: {error}", "JSON Lines has one whole object on each line")
-    except PromptError as error:
-        row.fault = error
-    return row

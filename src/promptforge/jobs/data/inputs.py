@@ -1,6 +1,5 @@
 """What a file takes from a row, and which column supplies each part."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -8,12 +7,12 @@ from pathlib import PurePosixPath
 
 from promptforge.contract.errors import PromptError, did_you_mean, usage_error
 from promptforge.contract.spec import RunSpec, spelled, worded
+from promptforge.documents.tables.layout import Expected, plain
 
 INPUT = "input:"  # the declared input. No argument can have this name
 STORE = "files:"  # a file for the store
 
 _NEAR = 0.8  # how alike a column and an argument must be to look like a slip
-_SEPARATORS = re.compile(r"[\s_-]+")
 
 
 @dataclass(slots=True)
@@ -27,9 +26,10 @@ class Inputs:
     numbers: list[str] = field(default_factory=list)
     column: str | None = None  # as given with --column
 
-    def known_columns(self) -> set[str]:
+    def expected_columns(self) -> Expected:
         names = [name for names in self.spellings.values() for name in names]
-        return {plain(name) for name in (*names, self.column) if name}
+        is_certain = bool(self.column) or any(name not in self.texts for name in self.required)
+        return Expected(frozenset(plain(name) for name in (*names, self.column) if name), is_certain)
 
     def match(self, columns: Sequence[str]) -> dict[str, int]:
         """The position of the column for each input that has one."""
@@ -99,11 +99,6 @@ def _declared(spec: RunSpec) -> Inputs:
 def for_all_rows(name: str) -> str:
     """A hint for an argument that the data lacks."""
     return "give all rows a value with " + worded(f"-a {name}=VALUE", f'`args={{"{name}": VALUE}}`')
-
-
-def plain(name: str) -> str:
-    """A column's name without its case, padding and kind of word separator."""
-    return _SEPARATORS.sub("_", name.strip().casefold())
 
 
 def _find(names: Collection[str], columns: Sequence[str]) -> int | None:

@@ -1,6 +1,5 @@
-"""Numbers in a table: their decimal mark, and a row of their totals."""
+"""The decimal mark of the numbers in a table."""
 
-import math
 import re
 from collections.abc import Iterable
 
@@ -9,7 +8,6 @@ from promptforge.contract.errors import usage_error
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")  # its mark could be for decimals or for thousands
 _WITH_COMMA = re.compile(r"[-+]?(?:[0-9]*|[0-9]{1,3}(?:\.[0-9]{3})+),[0-9]+(?:[eE][-+]?[0-9]+)?")
 _WITH_POINT = re.compile(r"[-+]?[0-9]*\.[0-9]+")
-_TOTAL = re.compile(r"(?:grand )?totals?|sum|summe|gesamt|totale|totaal|somme|итого|合計|合计", re.IGNORECASE)
 
 
 class Numbers:
@@ -36,25 +34,3 @@ class Numbers:
         if self._has_semicolons and _WITH_COMMA.fullmatch(number):
             return number.replace(".", "").replace(",", ".").removesuffix(".00")
         return cell
-
-
-def are_totals(cells: list[str], rows_above: Iterable[list[str]]) -> bool:
-    """Whether the cells start with a word such as `Total`, and one of them is the sum of its column."""
-    label = next(cell.strip() for cell in cells if cell.strip())
-    if not _TOTAL.fullmatch(label.rstrip(" :")):
-        return False
-    sums, count = [0.0] * len(cells), 0
-    for row in rows_above:
-        count += 1
-        for at, cell in enumerate(row[: len(cells)]):
-            sums[at] += _amount(cell)
-    return count > 1 and any(
-        total and math.isclose(total, _amount(cell), abs_tol=0.005) for total, cell in zip(sums, cells, strict=True)
-    )
-
-
-def _amount(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return 0

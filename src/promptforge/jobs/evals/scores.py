@@ -11,9 +11,10 @@ from promptforge.contract.errors import PromptError, did_you_mean, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
 from promptforge.contract.spec import RunSpec
+from promptforge.documents.tables.layout import plain
 from promptforge.formats import SUFFIXES
 from promptforge.formats.expressions import Expression
-from promptforge.jobs.data.inputs import INPUT, plain
+from promptforge.jobs.data.inputs import INPUT
 from promptforge.jobs.data.rows import Row
 from promptforge.runtime.threads import Workers
 

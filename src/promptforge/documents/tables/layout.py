@@ -8,12 +8,20 @@ from itertools import pairwise
 
 from promptforge.contract.errors import PromptError
 from promptforge.contract.spec import spelled
-from promptforge.jobs.data.inputs import Inputs, plain
 
 HEAD_RECORDS = 20  # the header is among this many that are not empty
 NO_SEPARATOR = "\x1f"
 _SEPARATORS = ",;\t|"
 _EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?\n')
+_WORD_SEPARATORS = re.compile(r"[\s_-]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Expected:
+    """The columns that a reader hopes to find, which tell the header from a title above it."""
+
+    names: frozenset[str] = frozenset()  # as `plain` gives them
+    is_certain: bool = False  # the user has named one, or one is required
 
 
 @dataclass(slots=True)
@@ -30,6 +38,11 @@ class Layout:
     header: Record
     above: list[Record]
     is_spaced: bool = False  # typed by hand, with a space after each separator
+
+
+def plain(name: str) -> str:
+    """A column's name without its case, padding and kind of word separator."""
+    return _WORD_SEPARATORS.sub("_", name.strip().casefold())
 
 
 def is_empty(cells: list[str]) -> bool:
@@ -50,18 +63,18 @@ def readings_of(head: list[str], usual: str) -> dict[str, list[Record]]:
     return {separator: _sample(lines, separator) for separator in (stated[1] if stated else usual + _SEPARATORS)}
 
 
-def find_layout(readings: Mapping[str, list[Record]], inputs: Inputs) -> Layout | None:
+def find_layout(readings: Mapping[str, list[Record]], expected: Expected) -> Layout | None:
     """The reading and the record that look most like a header. None for an empty table."""
     if not all(readings.values()):
         return None
-    known = inputs.known_columns()
+    known = expected.names
     candidates = [(separator, at) for separator, records in readings.items() for at in range(len(records))]
 
     titles = {at for records in readings.values() for at in _named_like_a_column(records, known)}
 
     def merit(candidate: tuple[str, int]) -> tuple[int, int, int]:
         records, at = readings[candidate[0]], candidate[1]
-        may_be = (at not in titles or len(records[at].cells) > 1) and _may_be_header(records, at, inputs)
+        may_be = (at not in titles or len(records[at].cells) > 1) and _may_be_header(records, at, expected)
         return may_be * len(known.intersection(map(plain, records[at].cells))), -records[at].line, records[at].width
 
     separator, at = best = max(candidates, key=merit)
@@ -84,17 +97,16 @@ def _sample(lines: list[str], separator: str) -> list[Record]:
     return records
 
 
-def _named_like_a_column(records: list[Record], known: set[str]) -> Iterator[int]:
+def _named_like_a_column(records: list[Record], known: frozenset[str]) -> Iterator[int]:
     """A title such as `Review`, directly above the header `id,review`."""
     for at, (first, second) in enumerate(pairwise(records)):
         if len(first.cells) == 1 < len(second.cells) and not known.isdisjoint(map(plain, second.cells)):
             yield at
 
 
-def _may_be_header(records: list[Record], at: int, inputs: Inputs) -> bool:
+def _may_be_header(records: list[Record], at: int, expected: Expected) -> bool:
     """Keeps a cell of the data that happens to say `input` or `query` from passing for the header."""
-    is_asked_for = inputs.column or any(name not in inputs.texts for name in inputs.required)
-    return bool(is_asked_for) or all(len(record.cells) < len(records[at].cells) for record in records[:at])
+    return expected.is_certain or all(len(record.cells) < len(records[at].cells) for record in records[:at])
 
 
 def _refuse_a_likely_title(readings: Iterable[list[Record]]) -> None:

@@ -1,0 +1,11 @@
+"""The cells of a workbook that are more than their text."""
+
+
+class ErrorCell(str):
+    """Such as `#DIV/0!`, where a formula failed."""
+
+
+class CodeCell(str):
+    """A number as its format shows it, such as `00123` for a postcode."""
+
+    number: str  # without the format
