@@ -14,6 +14,8 @@ from support.runtime import Person, call_of, run
 
 import promptforge
 from promptforge.runtime import waiting
+from promptforge.runtime.hooks import GivenAnswer, Hooks
+from promptforge.runtime.runtime import Runtime
 
 SHOP = "plugins: [acme/shop]\ntools: {refund: acme/shop/refund}"
 LOOP = """tools.add('refund')
@@ -21,6 +23,7 @@ local talk = messages.new():user('Settle it.')
 models.loop(talk)
 return talk[#talk].content"""
 REFUND = {"tool_calls": [{"name": "refund", "arguments": {"order": "A-1"}}]}
+TWO_REFUNDS = asking("tools.call('refund', {order = 'A'})\nreturn tools.call('refund', {order = 'B'})", front=SHOP)
 USER_INPUT = "plugins: [promptforge/user-input]"
 DEPLOY = """version: 0.0.2
 name: deploy
@@ -57,7 +60,7 @@ def test_an_approval_waits_for_its_answer(answer, orders, told, refunds, server,
     done = cli("run", write(asking(LOOP, front=SHOP)), "--no-input", "--json")
     outcome = json.loads(done.stdout)
     assert (done.exit_code, refunds()) == (1, [])
-    assert outcome["waiting"] == {"question": 'acme/shop/refund: the model calls it with {"order":"A-1"}'}
+    assert outcome["waiting"]["question"] == 'acme/shop/refund: the model calls it with {"order":"A-1"}'
     (listed,) = cli_json("runs")
     assert (listed["status"], listed["waiting"]) == ("waiting", outcome["waiting"])
     assert f"{outcome['run']} asks: acme/shop/refund" in cli("runs", "--waiting").stdout
@@ -84,13 +87,13 @@ def test_other_arms_finish_first_and_each_resume_takes_the_next_question(refunds
     second = waits(promptforge.resume, first.run, answer=False)
     assert '"A"' in first.waiting["question"] and '"B"' in second.waiting["question"]
     assert (refunds(), promptforge.runs(waiting=True)[0].waiting) == ([], second.waiting)
-    assert promptforge.resume(first.run, answer="yes").text.endswith("echo: echo: thinkrefunded")
+    result = promptforge.resume(first.run, answer="yes", question=second.waiting["id"])
+    assert result.text.endswith("echo: echo: thinkrefunded")
     assert (refunds(), asked(server)) == (["B"], [])
 
 
 def test_two_answers_at_once_do_not_answer_two_questions(refunds, write):
-    lua = "tools.call('refund', {order = 'A'})\nreturn tools.call('refund', {order = 'B'})"
-    run_id = waits(promptforge.run, write(asking(lua, front=SHOP))).run
+    run_id = waits(promptforge.run, write(TWO_REFUNDS)).run
 
     async def click_twice():
         both = [promptforge.aresume(run_id, answer="yes") for _ in range(2)]
@@ -98,6 +101,70 @@ def test_two_answers_at_once_do_not_answer_two_questions(refunds, write):
 
     assert sum(bool(error.waiting) for error in asyncio.run(click_twice())) == 1
     assert refunds() == ["A"] and '"B"' in promptforge.runs()[0].waiting["question"]
+
+
+def refused(*arguments, **options):
+    with pytest.raises(promptforge.PromptError) as caught:
+        promptforge.resume(*arguments, **options)
+    assert caught.value.kind == "Usage", caught.value
+    return caught.value
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_repeated_yes_is_refused_with_the_command_for_the_next_question(is_named, refunds, write):
+    first = cli_json("run", write(TWO_REFUNDS), "--no-input")
+    words = ["resume", "--answer", "yes", *(["--question", first["waiting"]["id"]] if is_named else [])]
+    second, error = cli_json(*words), cli_json(*words)["error"]
+    assert (refunds(), error["kind"], cli_json("runs")[0]["waiting"]) == (["A"], "Usage", second["waiting"])
+    assert '"B"' in error["detail"] and second["waiting"]["id"] in cli("runs", "--waiting").stdout
+    assert cli_json(*error["hint"].split("`")[1].split()[1:])["ok"] and refunds() == ["A", "B"]
+
+
+def test_a_repeated_yes_in_words_approves_nothing(refunds, write):
+    front = SHOP.replace("[", "[promptforge/user-input, ")
+    file = write(asking("input.ask()\nreturn tools.call('refund', {order = 'A'})", front=front))
+    run_id = waits(promptforge.run, file, ask="later").run
+    waits(promptforge.resume, run_id, answer="yes")
+    assert "must name" in refused(run_id, answer="yes").message and refunds() == []
+
+
+def test_a_step_that_was_refused_is_asked_about_as_a_new_question(write):
+    first = waits(promptforge.run, write(DEPLOY, "deploy.yaml"))
+    with pytest.raises(promptforge.PromptError, match="not confirmed"):
+        promptforge.resume(first.run, answer=False, reason="Not on a Friday.")
+    assert "Not on a Friday." in promptforge.report(first.run)["warnings"][0]["message"]
+    assert waits(promptforge.resume, first.run).waiting["question"] == first.waiting["question"]
+    assert "another question" in refused(first.run, answer=True, question=first.waiting["id"]).message
+
+
+def test_answers_from_several_processes_act_once(refunds, write):
+    first = waits(promptforge.run, write(TWO_REFUNDS))
+    words = [*PROGRAM, "resume", "--answer", "yes", "--question", first.waiting["id"]]
+    for process in [subprocess.Popen(words, stdin=subprocess.DEVNULL) for _ in range(3)]:
+        process.wait(60)
+    assert refunds() == ["A"] and '"B"' in promptforge.runs()[0].waiting["question"]
+
+
+def test_an_answer_that_loses_a_race_leaves_the_run_done(refunds, write):
+    run_id = waits(promptforge.run, write(asking("return tools.call('refund', {order = 'A'})", front=SHOP))).run
+
+    async def race():
+        async with Runtime() as slow:
+            found = await slow.find(run_id)
+            await promptforge.aresume(run_id, answer=True)
+            return await slow.resume(found, {}, Hooks(answer=GivenAnswer(True)))
+
+    assert "answered elsewhere" in asyncio.run(race()).error.message
+    assert (refunds(), promptforge.runs()[0].status, promptforge.resume(run_id).text) == (["A"], "done", "refunded")
+
+
+def test_the_reason_for_a_refusal_goes_to_the_model(refunds, server, write):
+    server.script = [REFUND]
+    run_id = waits(promptforge.run, write(asking(LOOP, front=SHOP))).run
+    assert "only with the answer `no`" in refused(run_id, answer=True, reason="Why not?").message
+    assert "need `answer`" in refused(run_id, reason="Why not?").message
+    assert cli_json("resume", "--answer", "no", "--reason", "Offer a voucher.")["ok"] and refunds() == []
+    assert "acme/shop/refund: Offer a voucher." in server.requests[-1]["messages"][-1]["content"]
 
 
 def test_a_resume_that_cannot_start_leaves_the_question_open(server, write):
@@ -108,7 +175,8 @@ def test_a_resume_that_cannot_start_leaves_the_question_open(server, write):
     plugins = {"acme/shop": promptforge.Plugin([refund], trusted=True, ask=["refund"])}
     file = write(asking("return tools.call('refund', {order = 'A'})", front=SHOP))
     error = waits(promptforge.run, file, plugins=plugins, run_id="order-17")
-    assert f'promptforge.resume("{error.run}", answer="yes")' in error.hint and "--" not in error.hint
+    assert f'promptforge.resume("{error.run}", answer="yes", question="{error.waiting["id"]}")' in error.hint
+    assert "--" not in error.hint
     with pytest.raises(promptforge.PromptError, match="missing required Plugin"):
         promptforge.resume("order-17", answer="yes")
     assert promptforge.resume("order-17", answer="yes", plugins=plugins).text == "refunded A"
@@ -168,6 +236,14 @@ def test_a_timeout_that_fell_due_while_waiting_comes_before_the_answer(refunds, 
     assert (result.text, refunds()) == ("timed out", []) and "answer was not used" in result.warnings[0]
 
 
+def test_a_yes_that_came_too_late_does_not_approve_the_next_call(refunds, write, monkeypatch):
+    source = racing(86400).replace("return 'timed out'", "return tools.call('refund', {order = 'B'})")
+    run_id, now = waits(promptforge.run, write(source)).run, time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 86401)
+    waits(promptforge.resume, run_id, answer="yes")
+    assert "must name" in refused(run_id, answer="yes").message and refunds() == []
+
+
 def test_polling_for_an_answer_comes_to_an_end(refunds, write, monkeypatch):
     monkeypatch.setattr(waiting, "PATIENCE_SECONDS", 0.05)
     lua = "local task = tasks.spawn('### Ask')\nrepeat until tasks.join_any({task}, {timeout = 0.01})\nreturn 'ok'"
@@ -198,7 +274,7 @@ def test_a_waiting_run_shows_its_exact_question_and_is_not_called_an_error(refun
     run_id = promptforge.runs()[0].id
     assert done.exit_code == 1 and "error" not in done.stderr and "failure" not in done.stderr
     assert ": waiting: " in done.stderr and '{"order":"H1 `a` lua:3: x"}' in done.stderr
-    assert f"`promptforge resume {run_id} --answer yes`" in done.stderr
+    assert f"`promptforge resume {run_id} --answer yes --question {promptforge.runs()[0].waiting['id']}`" in done.stderr
 
 
 CONVERSATION = """local heard = {}

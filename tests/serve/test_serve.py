@@ -106,7 +106,8 @@ def test_files_are_listed_and_called(folder, mode):
         refusal = await client.call_tool("touch")
         assert refusal.is_error and "nobody is there to ask" in texts(refusal)[0]
         assert not (folder / "ran").exists() and "touch" in refusal.structured_content["waiting"]["question"]
-        await promptforge.aresume(refusal.structured_content["run"], answer="yes")
+        question = refusal.structured_content["waiting"]["id"]
+        await promptforge.aresume(refusal.structured_content["run"], answer="yes", question=question)
         assert (folder / "ran").exists()
 
     with_client(folder, scenario, mode=mode)

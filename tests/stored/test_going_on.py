@@ -42,6 +42,14 @@ def test_resuming_a_done_run_gives_its_result(site, run):
     assert site.is_untouched()
 
 
+@each_run(lambda run: run["shown"]["status"] == "waiting")
+def test_a_stored_question_has_an_id_that_lasts_until_it_is_answered(site, run):
+    waiting = cli_json("runs", "show", run["id"])["waiting"]
+    assert cli_json("resume", run["id"], "--answer", "bye", "--question", "0" * 12)["error"]["kind"] == "Usage"
+    assert cli_json("resume", run["id"], "--no-input")["waiting"] == waiting
+    assert_resumes(site, run, "--answer", run["typed_on_resume"].strip(), "--question", waiting["id"])
+
+
 @each_run(lambda run: not is_done(run))
 def test_an_unfinished_run_resumes_and_then_shows(site, run):
     if run["shown"]["folder"].endswith(LATIN1_FOLDER) and not (site.work / LATIN1_FOLDER).is_dir():

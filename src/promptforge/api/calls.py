@@ -38,9 +38,10 @@ from promptforge.cost.usage import Totals
 from promptforge.formats import load_program
 from promptforge.journal.journal import RunSummary
 from promptforge.runtime import runtime as inner
-from promptforge.runtime.hooks import Hooks
+from promptforge.runtime.hooks import Hooks, given_answer
 from promptforge.runtime.options import Given, run_fields
 from promptforge.runtime.outcome import Outcome
+from promptforge.runtime.waiting import waiting_of
 
 Start = Callable[[Hooks, inner.Runtime], Awaitable[Outcome]]
 
@@ -95,15 +96,19 @@ class Calls:
         return Stream(partial(self._run, file, args, options))
 
     async def aresume(self, run: str, **options: Unpack[ResumeOptions]) -> Result:
-        """Goes on with a recorded run, named by its id or its `run_id`. `answer` is for the question it waits at."""
+        """Goes on with a recorded run, named by its id or its `run_id`.
+
+        `answer` is for the question whose id is `question`, and `reason` tells the model why the answer is no.
+        """
 
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
             stopped = await runtime.find(await _id_of(run, runtime))
-            return await runtime.resume(stopped, changes, replace(hooks, answer=options.get("answer")))
+            return await runtime.resume(stopped, changes, replace(hooks, answer=answer))
 
         with in_python_terms():
             config = absolute(options.get("config")) or self._host.config_path
             changes = run_fields(field_values(RESUME, options) | {"config": config})
+            answer = given_answer(options.get("answer"), options.get("question"), options.get("reason"))
             return result_of(await self._outcome(start, options, options.get("config")))
 
     async def adry_run(
@@ -280,7 +285,7 @@ def _info(run: RunSummary) -> RunInfo:
         usage = Totals()
         usage.add(ending["usage"])
     started = datetime.fromtimestamp(run.started, UTC)
-    seconds, error, waiting = ending.get("seconds"), ending.get("error"), ending.get("waiting")
+    seconds, error, waiting = ending.get("seconds"), ending.get("error"), waiting_of(run)
     return RunInfo(run.id, run.key, run.name, run.status, started, seconds, usage, error, waiting)
 
 

@@ -88,6 +88,8 @@ class ResumeOptions(CallbackOptions, total=False):
     save: StrPath | None
     fail_if: str | None
     answer: str | bool | None
+    question: str | None
+    reason: str | None
 
 
 class _JobOptions(_NewRunOptions, total=False):
@@ -118,7 +120,7 @@ _CALLBACKS = {"plugins", "on_event", "ask", "confirm"}
 _OTHER_KEYWORDS = {
     RUN: _CALLBACKS | {"replay"},
     DRY_RUN: _CALLBACKS,
-    RESUME: _CALLBACKS | {"answer"},
+    RESUME: _CALLBACKS | {"answer", "question", "reason"},
     UPDATE: _CALLBACKS,
     BATCH: {"plugins", "on_row"},
     EVAL: {"plugins"},
@@ -136,8 +138,9 @@ def field_values(command: frozenset[str], options: Mapping[str, Any]) -> dict[st
         raise _unexpected(keyword, command)
     if (ask := options.get("ask")) and ask != "later" and not callable(ask):
         raise TypeError(f'`ask` takes a function or "later", not {ask!r}')
-    if not isinstance(answer := options.get("answer"), str | bool | None):
-        raise TypeError(f"`answer` takes a string or a bool, not {type(answer).__name__}")
+    _check_type("`answer` takes a string or a bool", options.get("answer"), str | bool | None)
+    for keyword in ("question", "reason"):
+        _check_type(f"`{keyword}` takes a string", options.get(keyword), str | None)
     given = {
         field: _converted(field, options[option.keyword])
         for field, option in options_for(command).items()

@@ -44,7 +44,7 @@ def command(limit: int, as_json: bool, waiting: bool) -> None:
         for run in runs:
             if run.get("waiting"):
                 question = shortened(" ".join(run["waiting"]["question"].split()), _LONGEST_QUESTION)
-                click.echo(printable(f"{run['id']} asks: {question}"))
+                click.echo(printable(f"{run['id']} asks: {question} (question {run['waiting']['id']})"))
 
 
 def _row(run: dict[str, Any]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ _MOST_CHOICES = 1000  # a guess is not worth a long search
 
 
 class Waiting(TypedDict):
+    id: str  # an answer names it, and so cannot go to a later question
     question: str
 
 

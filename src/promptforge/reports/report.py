@@ -11,6 +11,7 @@ from promptforge.journal.journal import RunSummary
 from promptforge.journal.outline import Attempt, RecordedCall, Visit
 from promptforge.reports.recorded import RecordedRun, member_text, model_as_sent, was_reused
 from promptforge.runtime.outcome import usage_of
+from promptforge.runtime.waiting import waiting_of
 
 Json = dict[str, Any]
 
@@ -19,7 +20,7 @@ def summary_json(run: RunSummary) -> Json:
     started = datetime.fromtimestamp(run.started, UTC).isoformat(timespec="milliseconds")
     ending = {name: run.ending.get(name) for name in ("seconds", "usage", "error")}
     if run.status == "waiting":
-        ending["waiting"] = run.ending.get("waiting")
+        ending["waiting"] = waiting_of(run)
     if run.key:
         ending["run_id"] = run.key
     return {"id": run.id, "name": run.name, "status": run.status, "started": started, **ending}

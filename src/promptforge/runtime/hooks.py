@@ -7,12 +7,29 @@ from typing import TYPE_CHECKING
 
 from promptforge.config.settings import ModelSpec, PluginSpec
 from promptforge.contract.effects import Operator
+from promptforge.contract.errors import usage_error
 from promptforge.contract.events import Emit
+from promptforge.contract.spec import worded
 from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.outcome import Outcome
 
 if TYPE_CHECKING:
     from promptforge.cost.budget import Budget
+
+
+@dataclass(frozen=True, slots=True)
+class GivenAnswer:
+    value: str | bool
+    question: str | None = None  # the id of the question that it is for
+    reason: str | None = None  # for a refusal
+
+
+def given_answer(value: str | bool | None, question: str | None, reason: str | None) -> GivenAnswer | None:
+    if value is not None:
+        return GivenAnswer(value, question, reason)
+    if question is not None or reason is not None:
+        raise usage_error(worded("--question and --reason need --answer", "`question` and `reason` need `answer`"))
+    return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +44,7 @@ class Hooks:
     call_permits: asyncio.Semaphore | None = None  # these two bound the model calls, and the actions, of a job's runs
     action_permits: asyncio.Semaphore | None = None
     interruption: Interruption | None = None
-    answer: str | bool | None = None  # to the question that a resumed run is waiting at
+    answer: GivenAnswer | None = None  # to the question that a resumed run is waiting at
     models: Mapping[str, ModelSpec] = field(default_factory=dict)  # beside the configuration's
     wait_for_reader: Callable[[], Awaitable[None]] | None = None  # before each effect, so that events cannot pile up
     on_notice: Emit | None = None  # for the events of `notices.py`

@@ -45,7 +45,7 @@ def mask_error(error: PromptError, secrets: Secrets) -> None:
     error.detail = error.detail and secrets.mask(error.detail)
     error.hint = error.hint and secrets.mask(error.hint)
     if error.waiting:
-        error.waiting = {"question": secrets.mask(error.waiting["question"])}
+        error.waiting = {"id": error.waiting["id"], "question": secrets.mask(error.waiting["question"])}
     error.args = error.kind, error.message  # `repr` shows these
 
 

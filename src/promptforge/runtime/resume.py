@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,8 +13,7 @@ from promptforge.base.json import to_json
 from promptforge.base.version import VERSION
 from promptforge.contract import events
 from promptforge.contract.effects import Answer, Effect, EffectError, Step, Unanswered
-from promptforge.contract.errors import PromptError, require_utf8, usage_error
-from promptforge.contract.fingerprint import Fingerprinter
+from promptforge.contract.errors import PromptError
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.program import path_of_file
 from promptforge.contract.reasons import OF_THE_PROVIDER
@@ -22,10 +22,10 @@ from promptforge.contract.spec import ANY, spelled, worded
 from promptforge.journal import entries
 from promptforge.journal.header import store_limits
 from promptforge.journal.history import History
-from promptforge.journal.journal import RunSummary
 from promptforge.journal.outline import RecordedCall
 from promptforge.journal.submissions import Submissions
 from promptforge.journal.writer import RunWriter
+from promptforge.runtime.answering import CheckedAnswer
 from promptforge.runtime.catch_up import CatchUp, UnusedCalls
 from promptforge.runtime.outcome import known_cost
 from promptforge.runtime.outputs import check_destinations
@@ -40,30 +40,6 @@ from promptforge.runtime.world import World
 _FROM_OUTSIDE = ("Cancelled", "Limit", "Record", "Resume")  # kinds of failure
 _SHOWN_VALUE = 200
 _SHOWN_REQUEST = 2000
-_VERDICTS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
-
-
-class GivenAnswer:
-    """It is for the question that the run was waiting at when it was found, and never for another."""
-
-    def __init__(self, run: StoppedRun, given: str | bool) -> None:
-        """Raises a usage error if the run is not waiting, or if the answer does not suit its question."""
-        self._id = _awaited_id(run.summary)
-        asked = next((call for call in reversed(run.history.calls) if call.id == self._id), None)
-        if asked is None:
-            message = f"run {run.id} is not waiting for an answer: its status is {run.summary.status}"
-            listing = worded("`promptforge runs --waiting`", "`promptforge.runs(waiting=True)`")
-            raise usage_error(message, f"{listing} lists those that are; name the one to answer")
-        self._digest = run.history.digest(asked)
-        self.value = _verdict(given) if run.history.head(asked)["form"] == "confirm" else _text(given)
-
-    def check_still_wanted(self, now: RunSummary) -> None:
-        """Another process may have resumed the run since it was found."""
-        if _awaited_id(now) != self._id:
-            raise usage_error(f"the question of run {now.id} has just been answered elsewhere")
-
-    def is_for(self, effect: Effect) -> bool:
-        return effect.id == self._id and Fingerprinter().digest_of(effect) == self._digest
 
 
 class Resumption:
@@ -79,7 +55,7 @@ class Resumption:
         self._earlier_ids: set[str] = set()  # of the effects whose answers are from before this session
         self._allowed: set[Effect] = set()  # to repeat what may have acted
         given = session.hooks.answer
-        self._answer = None if given is None else GivenAnswer(run, given)  # until it is used
+        self._answer = None if given is None else CheckedAnswer(run, given)  # until it is used
 
     async def run(self) -> str:
         session, outcome, journal = self._session, self._session.outcome, self._session.resources.journal
@@ -199,6 +175,7 @@ class Resumption:
 
     async def _go_on(self, history: History) -> str:
         self._writer.add(entries.Restarted())
+        self._session.questions.earlier_answers = Counter(call.id for call in history.answered)
         catch_up = CatchUp(history)
         with self._session.stepping() as stepper:
             step = await stepper.run(partial(catch_up.play, stepper.core))
@@ -235,13 +212,20 @@ class Resumption:
             self._writer.add(entries.Moved(call.position))
             return self._session.copy(effect, call.answer)
         if self._answer and self._answer.is_for(effect):
-            answer, self._answer = self._answer.value, None
-            self._earlier_ids.discard(effect.id)
-            self._session.record_secrets_in(answer)
-            return await self._session.call(effect, lambda _: asyncio.sleep(0, answer))
+            return await self._use_answer(effect, self._answer)
         await self._get_leave_to_repeat(effect)
         self._earlier_ids.discard(effect.id)
         return NO_ANSWER
+
+    async def _use_answer(self, question: Effect, answer: CheckedAnswer) -> Answer:
+        session, self._answer = self._session, None
+        self._earlier_ids.discard(question.id)
+        session.record_secrets_in([answer.value, answer.reason])
+        if answer.reason and "#" in question.chain:  # the approval of a tool call
+            session.questions.reasons[question.id] = answer.reason
+        elif answer.reason:  # no model hears of a step's refusal
+            session.warn(f"the operator refused: {answer.reason}", line=question.line)
+        return await session.call(question, lambda _: asyncio.sleep(0, answer.value))
 
     def _note_new_answer(self, event: events.Event) -> None:
         if type(event) is events.CallAnswered and not event.is_copy and event.effect.kind != "timer":
@@ -288,20 +272,3 @@ def _shown(effect: Effect) -> str:
         values = [f"{name}={value[:_SHOWN_VALUE]!r}" for name, value in request["values"].items()]
         return "\n".join([*values, request["script"]])
     return to_json(request.get("arguments", request)).decode()[:_SHOWN_REQUEST]
-
-
-def _awaited_id(run: RunSummary) -> str | None:
-    return run.ending.get("awaited") if run.status == "waiting" else None
-
-
-def _verdict(given: str | bool) -> bool:
-    verdict = _VERDICTS.get(str(given).strip().lower())
-    if verdict is None:
-        raise usage_error(f"the question takes `yes` or `no`, not {given!r:.100}")
-    return verdict
-
-
-def _text(given: str | bool) -> str:
-    if not isinstance(given, str):
-        raise usage_error(f"the question takes text, not {given}")
-    return require_utf8(given, "the answer")

@@ -298,7 +298,8 @@ class Session:
             summary |= {"error": error.to_json(), "cause": error.cause}
         if error and error.waiting and (stop := self.questions.stop):
             summary |= {"waiting": error.waiting, "awaited": stop.question.id, "timeouts": stop.timeouts}
-        if before and before.status == "waiting" and not self.has_run_core:  # as for lack of a Plugin
+        # A resume that could not start, as for lack of a Plugin or with an answer that came too late, changes nothing.
+        if before and not self.has_run_core and (before.status == "waiting" or self.hooks.answer):
             status, summary = before.status, before.ending
         try:
             await writer.finish(status, summary)

@@ -9,12 +9,16 @@ The one exception is an operator who was there and has ended their input, as wit
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Collection
+from hashlib import blake2b
 from typing import NamedTuple, NoReturn
 
+from promptforge.base.json import encodable, to_json
 from promptforge.contract.effects import Effect, EffectError, EndOfInput, Unanswered, program_order
-from promptforge.contract.errors import PromptError
+from promptforge.contract.errors import PromptError, Waiting
 from promptforge.contract.spec import worded
+from promptforge.journal.journal import RunSummary
 
 # How long, in all, a run stays for its timeouts while it has nothing else to do. Later ones fall due on a resume.
 PATIENCE_SECONDS = 10.0
@@ -37,6 +41,8 @@ class OpenQuestions:
         self.stop: Stop | None = None
         self._open: dict[Effect, Unanswered] = {}  # by the core's effect, which for an approval is the tool call
         self.given_up: dict[str | None, Unanswered] = {}  # those that are to fail, by the effect's id
+        self.earlier_answers: Counter[str] = Counter()  # how many the record has, by the effect's id
+        self.reasons: dict[str, str] = {}  # that the operator gave for refusals, by the approval's id
         self._patience = PATIENCE_SECONDS
         self._patient_until = 0.0
 
@@ -80,11 +86,21 @@ class OpenQuestions:
         """Performs a question that has been given up."""
         raise EffectError(self.given_up[effect.id].message)
 
-    def stop_for(self, error: PromptError) -> Stop | None:
-        """Where the run has stopped to wait, if that is what this failure means."""
+    def mark_if_waiting(self, error: PromptError, run_id: str) -> None:
+        """If this failure means that the run has stopped to wait, makes it say so. For a run that has a record."""
         if (uncaught := self.given_up.get(error.cause)) and uncaught.question:
             self.stop = Stop(uncaught.question, {})
-        return self.stop
+        if not self.stop:
+            return
+        question = self.stop.question
+        text = question_text(question)
+        question_id = _question_id(run_id, question.id, text, self.earlier_answers[question.id])
+        error.waiting, error.detail = {"id": question_id, "question": text}, text
+        if question.request["form"] == "confirm":
+            otherwise = f"; or {error.hint}" if error.hint else ""
+            error.hint = f"answer yes or no with {answer_command(run_id, question_id, 'yes')}{otherwise}"
+        else:
+            error.hint = f"answer with {answer_command(run_id, question_id, 'TEXT')}"
 
     def _end_of(self, timer: Effect) -> float:
         return self.timeouts.setdefault(timer.id, time.time() + timer.request["seconds"])
@@ -104,16 +120,21 @@ def _failure(effect: Effect, unanswered: Unanswered) -> PromptError:
     return PromptError(kind, prefix + unanswered.message, file=effect.file, line=effect.line, hint=unanswered.hint)
 
 
-def mark_as_waiting(error: PromptError, question: Effect, run_id: str) -> None:
-    """For a run that has a record, and so can go on."""
-    text = question_text(question)
-    error.waiting, error.detail = {"question": text}, text
-    is_approval = question.request["form"] == "confirm"
-    example = "yes" if is_approval else "TEXT"
-    how = worded(
-        f"`promptforge resume {run_id} --answer {example}`", f'`promptforge.resume("{run_id}", answer="{example}")`'
+def waiting_of(run: RunSummary) -> Waiting | None:
+    """The question that a recorded run waits at. Formats 1 and 2 kept no id, so theirs is worked out."""
+    if run.status != "waiting" or not (stored := run.ending.get("waiting")):
+        return None
+    text = stored["question"]
+    return {"id": stored.get("id") or _question_id(run.id, run.ending["awaited"], text, 0), "question": text}
+
+
+def _question_id(run_id: str, effect_id: str, text: str, earlier_answers: int) -> str:
+    """The same each time that an open question is asked. One that was answered and is asked again is new."""
+    return blake2b(to_json([run_id, effect_id, encodable(text), earlier_answers]), digest_size=6).hexdigest()
+
+
+def answer_command(run_id: str, question_id: str, answer: str) -> str:
+    return worded(
+        f"`promptforge resume {run_id} --answer {answer} --question {question_id}`",
+        f'`promptforge.resume("{run_id}", answer="{answer}", question="{question_id}")`',
     )
-    if is_approval:
-        error.hint = f"answer yes or no with {how}" + (f"; or {error.hint}" if error.hint else "")
-    else:
-        error.hint = f"answer with {how}"

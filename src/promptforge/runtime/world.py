@@ -29,7 +29,6 @@ from promptforge.runtime.rounds import Rounds
 from promptforge.runtime.routes import Routes
 from promptforge.runtime.session import Session
 from promptforge.runtime.threads import Stepper
-from promptforge.runtime.waiting import mark_as_waiting
 
 if TYPE_CHECKING:
     from promptforge.runtime.deferred.calls import DeferredCalls
@@ -115,8 +114,7 @@ class World:
                 interruption.join(in_flight, driver.interrupt)
             return await driver.drive(step)
         except PromptError as error:
-            if stop := session.questions.stop_for(error):
-                mark_as_waiting(error, stop.question, session.run_id)
+            session.questions.mark_if_waiting(error, session.run_id)
             raise
         finally:
             if not self._deferred:
@@ -171,7 +169,10 @@ class World:
         except Unanswered as unanswered:
             unanswered.message = f"{path} needs the operator's approval, and nobody is there to give it"
             raise
-        return None if answer is True else EffectError(f"the operator refused this call to {path}")
+        if answer is True:
+            return None
+        reason = self._session.questions.reasons.get(question.id)
+        return EffectError(f"the operator refused this call to {path}" + (f": {reason}" if reason else ""))
 
     async def perform(self, effect: Effect) -> Answer:
         request = effect.request
