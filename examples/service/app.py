@@ -102,14 +102,18 @@ async def request_refund(order: str, reason: Message):
 
 @app.get("/approvals")
 async def approvals():
-    return {run.run_id: run.waiting["question"] for run in await runtime.aruns(None, waiting=True) if run.run_id}
+    return {run.run_id: run.waiting for run in await runtime.aruns(None, waiting=True) if run.run_id}
 
 
 class Decision(BaseModel):
+    question: str  # the id of the one that was shown, so that a repeated request approves nothing more
     approved: bool
+    reason: str | None = None  # for the model, with a refusal
 
 
 @app.post("/approvals/{run_id}")
 async def decide(run_id: str, decision: Decision):
-    result = await runtime.aresume(run_id, answer=decision.approved, plugins=PLUGINS)
+    result = await runtime.aresume(
+        run_id, answer=decision.approved, question=decision.question, reason=decision.reason, plugins=PLUGINS
+    )
     return {"status": "done", "message": result.text}

@@ -78,7 +78,8 @@ def test_a_refund_outlives_two_kills_with_no_reply_paid_for_twice(server):
     assert not Path("refunds.log").exists()
     done = [{"status": "done", "message": "Your money is on its way."}]
     with service() as (_, send):
-        assert "shop/orders/refund" in send("GET", "/approvals")[0]["refund-A-1729"]
-        assert send("POST", "/approvals/refund-A-1729", {"approved": True}) == done
+        shown = send("GET", "/approvals")[0]["refund-A-1729"]
+        assert "shop/orders/refund" in shown["question"]
+        assert send("POST", "/approvals/refund-A-1729", {"question": shown["id"], "approved": True}) == done
         assert send("PUT", "/refunds/A-1729", REASON) == done
     assert (answered, Path("refunds.log").read_text()) == ([1, 3, 5], "A-1729 34\n")
