@@ -175,7 +175,7 @@ class Resumption:
 
     async def _go_on(self, history: History) -> str:
         self._writer.add(entries.Restarted())
-        self._session.questions.earlier_answers = Counter(call.id for call in history.answered)
+        self._session.questions.earlier_answers = Counter(call.id for call in history.answered if not call.failed)
         catch_up = CatchUp(history)
         with self._session.stepping() as stepper:
             step = await stepper.run(partial(catch_up.play, stepper.core))
