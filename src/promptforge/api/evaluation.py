@@ -25,6 +25,10 @@ class EvalResult:
     errors: list[str]
     paid: dict[str, Any]
     warnings: list[str]
+    choice: dict[str, Any] | None
+    against: dict[str, Any] | None
+    since_last: list[dict[str, Any]]
+    notes: list[str]
 
 
 async def run_eval(path: Path, given: Given, hooks: Hooks, runtime: Runtime) -> EvalResult:
@@ -37,5 +41,5 @@ async def run_eval(path: Path, given: Given, hooks: Hooks, runtime: Runtime) -> 
     check_outputs(evaluation)
     async with evaluation.opened(runtime):
         report = await evaluation.run(lambda *_: None)
-        await in_thread(save_outputs, evaluation)
+        await in_thread(save_outputs, evaluation, report)
     return EvalResult(**msgspec.structs.asdict(report), warnings=warnings)

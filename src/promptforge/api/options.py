@@ -113,6 +113,8 @@ class EvalOptions(_JobOptions, total=False):
     repeat: int
     out: StrPath | None
     html: StrPath | None
+    markdown: StrPath | None
+    against: str | None
 
 
 _CALLBACKS = {"plugins", "on_event", "ask", "confirm"}

@@ -30,8 +30,8 @@ from promptforge.view.eval_outputs import check_outputs, save_outputs
 def command(file: Path, as_json: bool, **given: Any) -> None:
     """Score the prompts and models that the eval FILE names over its data, and compare them.
 
-    It pays only for what has changed since the last time. -m takes the place of the file's `models`. The status is 1 if
-    a score could not be worked out, and otherwise 3 if a variant falls short of `require`.
+    It pays only for what has changed since the last time. -m MODEL replaces the variants' models. The status is 1 if
+    the figures cannot be trusted, and otherwise 3 if a variant falls short of `require` or a score fell --against REV.
     """
     config = config_for(given["config"], file.parent)
     interruption = Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))
@@ -48,7 +48,7 @@ def command(file: Path, as_json: bool, **given: Any) -> None:
             if not as_json:
                 with redirect_stdout(terminal):
                     print_report(report)
-            save_outputs(evaluation)
+            save_outputs(evaluation, report)
         return report
 
     report = run_until_signal(run(), interruption)

@@ -178,6 +178,13 @@ class JobSpec(Struct, frozen=True):
     html: Annotated[Path | None, Option(
         "--html", "html", EVAL, "Write one page with the scores and the rows.", "FILE"
     )] = None
+    markdown: Annotated[Path | None, Option(
+        "--markdown", "markdown", EVAL, "Write a summary for a pull request.", "FILE"
+    )] = None
+    against: Annotated[str | None, Option(
+        "--against", "against", EVAL, "Also run the files as this git revision has them, and fail if a score fell.",
+        "REV",
+    )] = None
     column: Annotated[str | None, Option(
         "--column", "column", JOBS, "The column with the input, the query or the argument string.", "NAME"
     )] = None

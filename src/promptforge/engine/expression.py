@@ -8,12 +8,12 @@ from __future__ import annotations
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from promptforge.base.json import to_json
+from promptforge.base.json import from_json, to_json
 from promptforge.base.threads import in_thread
 from promptforge.base.value_json import large_integers_as_text, write_value
 from promptforge.contract.errors import PromptError, did_you_mean, require_utf8, usage_error
@@ -28,7 +28,7 @@ from promptforge.prompt.compiler import LuaSyntaxError, compile_chunk
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-Apart = Callable[[Callable[[], bool | float]], Awaitable[bool | float]]  # calls a function in another thread
+Apart = Callable[[Callable[[], Any]], Awaitable[Any]]  # calls a function in another thread
 
 _LIBRARY = ("string", "table", "math", "assert", "error", "ipairs", "pairs", "next", "tonumber", "tostring", "type")
 _POSITION = re.compile(r"^:\d+: ")
@@ -37,6 +37,19 @@ _GRACE_SECONDS = 1  # for Lua to notice by itself that its time is up. It cannot
 _OTHER_SPELLINGS = {"!=": "~=", "&&": "and", "||": "or", "!": "not"}
 
 _COMPARISONS = ("==", "~=", "<", "<=", ">", ">=")
+_BARE = re.compile(r"""(\w+)(?:\.(\w+)|\[["']([^"'\\]+)["']\])?((?:\.\w+|\[\d+\])*)""")
+
+
+class Operand(NamedTuple):
+    names: set[str]  # of the values that it reads
+    path: tuple[str, ...]  # such as ("row", "expected"), if it is nothing but a name and its fields. Else empty
+
+
+class Comparison(NamedTuple):
+    left: Operand
+    operator: str
+    right: Operand
+    is_whole: bool  # the expression is nothing else
 
 
 class Expression:
@@ -45,7 +58,7 @@ class Expression:
     def __init__(self, text: str, names: Collection[str], label: str, compares_loosely: bool = False) -> None:
         """`label` is how messages name it. Raises a usage error for bad syntax, or a name that it will not be given.
 
-        With `compares_loosely`, text that is compared with a number or a boolean is read as one.
+        With `compares_loosely`, tables are equal by their contents, and text is read as the type that is beside it.
         """
         self.text, self._label = require_utf8(text, label), label
         source = f"return ({text}\n)"
@@ -58,8 +71,10 @@ class Expression:
         self.names = {use.name for use in self._uses}
         for use in self._uses:
             self._check_name(use.name, use.path[1] if use.path[1:] else None, names)
+        self.comparisons: list[Comparison] = []  # only if it compares loosely
         if compares_loosely:
             try:
+                self.comparisons = list(_comparisons_in(source))
                 self._bytecode = compile_chunk(_with_loose_comparisons(source).encode(), b"=")
             except (LuaSyntaxError, RecursionError):
                 raise usage_error(f"{label} is nested too deeply") from None
@@ -68,6 +83,9 @@ class Expression:
         """Those that it reads by name. `needed_only` leaves out the ones that it only tests for being there."""
         uses = (use for use in self._uses if use.name == name and (use.action == "read" or not needed_only))
         return list(dict.fromkeys(field for use in uses for field in use.path[1:2] if field))
+
+    def count_of_reads(self, name: str, field: str) -> int:
+        return sum(use.path[:2] == (name, field) for use in self._uses)
 
     def unmentioned_fields(self, text: str, needed_only: bool = False) -> list[str]:
         """The fields of `data` that it reads, and that are no whole word of the text."""
@@ -91,7 +109,13 @@ class Expression:
 
     async def value(self, values: Mapping[str, Any], limits: Limits, apart: Apart = in_thread) -> bool | float:
         """A boolean or a finite number. Raises `PromptError` for anything else, or if it fails."""
-        return await self._evaluate("measure", values, limits, apart)
+        value: bool | float = await self._evaluate("measure", values, limits, apart)
+        return value
+
+    async def sides(self, values: Mapping[str, Any], limits: Limits, apart: Apart) -> tuple[bool, Any, Any]:
+        """For an expression that is one comparison: whether it holds, and its left and right values as JSON data."""
+        holds, left, right = from_json(await self._evaluate("sides", values, limits, apart))
+        return holds, left, right
 
     def _check_name(self, name: str, member: str | None, names: Collection[str]) -> None:
         if name in names:
@@ -103,7 +127,7 @@ class Expression:
             message = f"{self._label} uses `{name}.{member}`, which does not exist"
             raise usage_error(message, did_you_mean(member, sorted(MEMBERS[name])))
 
-    async def _evaluate(self, form: str, values: Mapping[str, Any], limits: Limits, apart: Apart) -> bool | float:
+    async def _evaluate(self, form: str, values: Mapping[str, Any], limits: Limits, apart: Apart) -> Any:
         try:
             async with asyncio.timeout(limits.lua_seconds + _GRACE_SECONDS):
                 return await apart(partial(self._run, form, values, limits))
@@ -114,7 +138,7 @@ class Expression:
             hint = "`data` is nil unless the result is a JSON object or array" if "data" in absent else fault.hint
             raise PromptError("Lua", f"{self._label} failed: {fault.message}", hint=hint) from None
 
-    def _run(self, form: str, values: Mapping[str, Any], limits: Limits) -> bool | float:
+    def _run(self, form: str, values: Mapping[str, Any], limits: Limits) -> Any:
         pool = VmPool()
         vm = pool.take()
         try:
@@ -128,7 +152,6 @@ class Expression:
             pool.close()
         if ending != "value":
             raise Fault(_POSITION.sub("", str(value)))
-        assert isinstance(value, bool | int | float)
         return value
 
 
@@ -138,9 +161,20 @@ def _serve_until(vm: Vm, deadline: float) -> None:
     def serve(name: str, *arguments: Any) -> str | None:
         if time.monotonic() > deadline:
             raise TimeoutError
+        if name == "container_json":
+            return _container_json(arguments[0])
         return write_value(arguments[0]) if name == "float_json" else None
 
     vm.serve = serve
+
+
+def _container_json(text: str) -> str | None:
+    """The text as Lua can decode it, if it is a JSON array or object."""
+    try:
+        value = from_json(text)
+        return to_json(large_integers_as_text(value)).decode() if isinstance(value, list | dict) else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def _syntax_hint(text: str) -> str:
@@ -148,6 +182,31 @@ def _syntax_hint(text: str) -> str:
         if theirs in text:
             return f"Lua writes `{theirs}` as `{ours}`"
     return "write one expression, such as: data.severity == 'high'"
+
+
+def _comparisons_in(source: str) -> Iterator[Comparison]:
+    root = parser().parse(source.encode()).root_node
+    pending = [] if root.has_error else [(root, True)]
+    while pending:
+        node, is_whole = pending.pop()
+        if parts := _parts_of_comparison(node):
+            yield Comparison(_operand(parts[0]), parts[1], _operand(parts[2]), is_whole)
+        only_wraps = node.type in ("chunk", "return_statement", "expression_list", "parenthesized_expression")
+        pending += [(child, is_whole and only_wraps) for child in node.children]
+
+
+def _parts_of_comparison(node: Node) -> tuple[Node, str, Node] | None:
+    left, operator, right = map(node.child_by_field_name, ("left", "operator", "right"))
+    if node.type == "binary_expression" and left and right and operator and operator.type in _COMPARISONS:
+        return left, operator.type, right
+    return None
+
+
+def _operand(node: Node) -> Operand:
+    text = (node.text or b"").decode()
+    names = {use.name for use in read_lua(f"return ({text}\n)").uses}
+    bare = _BARE.fullmatch(text.strip("() "))
+    return Operand(names, tuple(filter(None, bare.groups())) if bare and names else ())
 
 
 def _with_loose_comparisons(source: str) -> str:
@@ -159,9 +218,9 @@ def _with_loose_comparisons(source: str) -> str:
     text = source.encode()
 
     def rewritten(node: Node) -> bytes:
-        left, operator, right = map(node.child_by_field_name, ("left", "operator", "right"))
-        if node.type == "binary_expression" and left and right and operator and operator.type in _COMPARISONS:
-            return b'_compare((%b), "%b", (%b))' % (rewritten(left), operator.type.encode(), rewritten(right))
+        if comparison := _parts_of_comparison(node):
+            left, operator, right = comparison
+            return b'_compare((%b), "%b", (%b))' % (rewritten(left), operator.encode(), rewritten(right))
         parts, position = [], node.start_byte
         for child in node.children:
             parts += [text[position : child.start_byte], rewritten(child)]

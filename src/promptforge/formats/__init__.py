@@ -1,7 +1,7 @@
 """The one place that knows which format a file has. Each format is imported on first use."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -29,14 +29,14 @@ def takes_own_options(path: str) -> bool:
     return is_pipeline_path(path)
 
 
-def load_program(path: Path, limits: Limits) -> Program:
-    """Reads the file, and every file that it uses, as they are now. Raises the first fault."""
-    program = _parse_alone(read_source(path, limits), str(path), limits)
+def load_program(path: Path, limits: Limits, read: Callable[[Path], str] | None = None) -> Program:
+    """Reads the file, and every file that it uses, as they are now or as `read` has them. Raises the first fault."""
+    program = _parse_alone(read(path) if read else read_source(path, limits), str(path), limits)
     if not program.uses_files:
         return program
     from promptforge.formats.used_files import Disk, with_used_files
 
-    return with_used_files(program, limits, Disk(path, limits).read)
+    return with_used_files(program, limits, Disk(path, limits, read).read)
 
 
 def parse_program(source: str, path: str, limits: Limits, sources: Mapping[str, str] | None = None) -> Program:

@@ -1,7 +1,7 @@
 """Joins a prompt to the files that it uses, which come from the disk or from a run's record."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -48,8 +48,9 @@ def examine_prompt(program: Program, limits: Limits) -> Examined:
 class Disk:
     """Reads only what lies inside the first prompt's project, or with no project, inside its folder."""
 
-    def __init__(self, first: Path, limits: Limits) -> None:
-        self._folder, self._limits = first.parent, limits
+    def __init__(self, first: Path, limits: Limits, other_version: Callable[[Path], str] | None = None) -> None:
+        """`other_version` gives the text of each file, in place of what the disk has now."""
+        self._folder, self._limits, self._other_version = first.parent, limits, other_version
 
     @cached_property
     def _project(self) -> Path | None:
@@ -58,6 +59,8 @@ class Disk:
     def read(self, name: str) -> str:
         path = self._folder / name
         self._refuse_outside(path, name)
+        if self._other_version:
+            return self._other_version(path)
         if not os.path.isfile(path):  # nor is a pipe, whose reading might never end
             neighbours = os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
             hint = did_you_mean(path.name, set(neighbours) - {path.name}) or "a path starts at the file that holds it"

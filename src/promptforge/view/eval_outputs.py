@@ -1,16 +1,25 @@
 """The files that an eval writes at its end, whichever front end ran it."""
 
+from itertools import combinations
+
 from promptforge.contract.errors import usage_error
 from promptforge.contract.spec import spelled
 from promptforge.jobs.evals.evaluation import Evaluation
 from promptforge.jobs.evals.outputs import check_out, page_data, save_out
+from promptforge.jobs.evals.report import Report
+from promptforge.jobs.evals.summary import check_markdown, markdown_of
+from promptforge.runtime.files import save_file
 
 
 def check_outputs(evaluation: Evaluation) -> None:
     """Refuses a wrong destination before anything is spent."""
-    out, html = evaluation.options.out, evaluation.options.html
-    if out and html and out.resolve() == html.resolve():
-        raise usage_error(f"{spelled('out')} and {spelled('html')} both name {out}")
+    out, html, markdown = evaluation.options.out, evaluation.options.html, evaluation.options.markdown
+    paths = {"out": out, "html": html, "markdown": markdown}
+    for (first, path), (second, other) in combinations(paths.items(), 2):
+        if path and other and path.resolve() == other.resolve():
+            raise usage_error(f"{spelled(first)} and {spelled(second)} both name {path}")
+    if markdown:
+        check_markdown(markdown)
     if out:
         check_out(out, evaluation)
     if html:
@@ -19,7 +28,9 @@ def check_outputs(evaluation: Evaluation) -> None:
         check_page_may_go_to(html)
 
 
-def save_outputs(evaluation: Evaluation) -> None:
+def save_outputs(evaluation: Evaluation, report: Report) -> None:
+    if markdown := evaluation.options.markdown:
+        save_file(markdown, markdown_of(report, evaluation.record.job.name).encode(errors="replace"))
     if out := evaluation.options.out:
         save_out(out, evaluation)
     if html := evaluation.options.html:

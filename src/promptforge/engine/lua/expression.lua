@@ -10,28 +10,42 @@ local function measure(value)
   return value
 end
 
-local BOOLEANS = { ["true"] = true, ["false"] = false }
+local BOOLEANS = { ["true"] = true, yes = true, ["1"] = true, [1] = true, ["false"] = false, no = false, ["0"] = false, [0] = false }
 
--- `text` as a value of the same type as `other`, if it spells one.
-local function read_like(text, other)
-  if type(text) ~= "string" then return text end
+-- `value` with the same type as `other`, if it spells such a value.
+local function read_like(value, other)
   if type(other) == "boolean" then
-    local value = BOOLEANS[string.lower(string.match(text, "^%s*(%a+)%s*$") or "")]
-    if value ~= nil then return value end
-  elseif type(other) == "number" then
-    if string.find(text, "^%s*[-+]?[%d.]+,%d[%d.,]*%s*$") then
-      error("'" .. text .. "' is compared with a number, and its comma has two readings", 0)
+    local word = type(value) == "string" and string.lower(string.match(value, "^%s*(%w+)%s*$") or "") or value
+    if BOOLEANS[word] ~= nil then return BOOLEANS[word] end
+  elseif type(value) == "string" and type(other) == "number" then
+    if string.find(value, "^%s*[-+]?[%d.]+,%d[%d.,]*%s*$") then
+      error("'" .. value .. "' is compared with a number, and its comma has two readings", 0)
     end
-    return tonumber(text) or text
+    return tonumber(value) or value
+  elseif type(value) == "string" and type(other) == "table" then
+    local json = engine.host.ask("container_json", value)
+    if json then return engine.decode(json) end
   end
-  return text
+  return value
 end
 
--- engine/analysis/comparisons.py puts this in place of the operators.
-local function compare(left, operator, right)
+local function equal(left, right)
   left, right = read_like(left, right), read_like(right, left)
-  if operator == "==" then return left == right end
-  if operator == "~=" then return left ~= right end
+  if type(left) ~= "table" or type(right) ~= "table" then return left == right end
+  for key, item in pairs(left) do
+    if not equal(item, right[key]) then return false end
+  end
+  for key in pairs(right) do
+    if left[key] == nil then return false end
+  end
+  return true
+end
+
+-- engine/expression.py puts this in place of the operators.
+local function compare(left, operator, right)
+  if operator == "==" then return equal(left, right) end
+  if operator == "~=" then return not equal(left, right) end
+  left, right = read_like(left, right), read_like(right, left)
   if type(left) == "string" and type(right) == "string" and tonumber(left) and tonumber(right) then
     left, right = tonumber(left), tonumber(right) -- or "10" would come before "9"
   end
@@ -41,14 +55,23 @@ local function compare(left, operator, right)
   return left >= right
 end
 
+local function json_of(value)
+  return value ~= nil and engine.data.encode(value) or "null"
+end
+
 -- `library` has the names of the sandbox's globals that it may use, and `values` is a JSON object.
 return function(bytecode, library, values, form)
   local env = engine.decode(values)
   for name in string.gmatch(library, "%S+") do
     if env[name] == nil then env[name] = engine.entry.env[name] end
   end
-  env._compare = compare
+  local last_left, last_right -- the outermost comparison is made last
+  function env._compare(left, operator, right)
+    last_left, last_right = left, right
+    return compare(left, operator, right)
+  end
   local value = assert(load(bytecode, "=expression", "b", env))()
   if form == "measure" then return measure(value) end
+  if form == "sides" then return string.format("[%s,%s,%s]", value, json_of(last_left), json_of(last_right)) end
   return value ~= nil and value ~= false
 end

@@ -1,17 +1,18 @@
 """Runs an eval: each variant, for each row and repeat, in one runtime, so that all share the pacing and the budget.
 
-Every command is a new job. `runs.py` says which earlier runs it takes results and replies from.
+Every command is a new job. `runs.py` says which earlier runs it takes results and replies from. A variant is first
+`enter`ed and then `measure`d, and so is any other version of it, such as that of an earlier revision.
 """
 
 import os
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Container, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
 from functools import partial
-from itertools import islice
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -24,10 +25,12 @@ from promptforge.contract.spec import ANY, Origin, RunSpec, spelled
 from promptforge.cost.usage import Totals
 from promptforge.jobs import identity
 from promptforge.jobs.data.rows import Note, Row, digest, repeated_among
+from promptforge.jobs.evals.figures import Labels, VariantFigures
 from promptforge.jobs.evals.file import EvalFile
-from promptforge.jobs.evals.plan import Plan
-from promptforge.jobs.evals.report import Report, VariantFigures, report_of
-from promptforge.jobs.evals.scores import Judge, LuaScore, Value
+from promptforge.jobs.evals.plan import Plan, Variant
+from promptforge.jobs.evals.report import Baselines, Report, Reporter
+from promptforge.jobs.evals.revision import Revision
+from promptforge.jobs.evals.scores import Judge, LuaScore, Scored
 from promptforge.jobs.released import import_eval
 from promptforge.jobs.results import Line
 from promptforge.jobs.runner import RowWarnings, Runner, Task, name_of
@@ -56,6 +59,21 @@ class _Version(NamedTuple):
     row_files: identity.RowFiles
 
 
+class Entrant(NamedTuple):
+    """A variant of the plan, or another version of one, that can be measured."""
+
+    number: int  # as `variant` in the job's rows. The plan's variants come first
+    paced_as: int  # the number of the plan's variant
+    variant: Variant
+    version: _Version
+    series: tuple[object, ...]  # what tells its runs from those of the others
+    figures: VariantFigures
+    warnings: RowWarnings
+
+
+OnLine = Callable[[int, Line], None]  # is given the number of an entrant and each of its scored lines
+
+
 class Evaluation:
     """Making one finds the faults of the eval file, its programs and its data before anything is spent."""
 
@@ -67,8 +85,11 @@ class Evaluation:
         uses_listed_models = not job.temporal and all(split_choice(own)[0] for own in given.get("models") or ())
         if faults := plan.faults + (plan.unknown_models() if uses_listed_models else []):
             raise faults[0]
-        self.row_count = min(len(plan.data.digests), job.limit or len(plan.data.digests))
-        self.run_count = self._left = self.row_count * job.repeat * len(plan.variants)
+        self._revision = None if job.against is None else Revision(job.against, path.parent, config.limits)
+        self._incomparable: dict[int, str] = {}  # why a variant cannot run as the revision has it
+        self._older = self._older_versions(self._revision) if self._revision else {}
+        self.row_count = plan.row_count
+        self.run_count = self.row_count * job.repeat * (len(plan.variants) + len(self._older))
         if self.run_count > _MOST_RUNS:
             message = f"an eval holds {_MOST_RUNS:,} runs, and this one has {self.run_count:,}"
             raise usage_error(message, f"pass a smaller {spelled('repeat')} or {spelled('limit')}")
@@ -82,48 +103,96 @@ class Evaluation:
 
             for judge in plan.judges:
                 require_deferrable(judge.shared, routes_for(judge.shared, config))
-        self.figures: list[VariantFigures] = []
-        self._versions: list[_Version] = []
+        self.entrants: list[Entrant] = []
         self._judges: dict[str, _Version] = {}
-        self._warnings = [RowWarnings(note) for _ in plan.variants]
+        self._labels: dict[str, Labels] = {judge.name: {} for judge in plan.judges if judge.label}
         self._judging = Totals()
-        self._broken_scores: dict[str, None] = {}
+        self._previous: dict[str, Any] = {}  # the figures of the last eval of this file that has any
+        self._left = 0
         self._threads = Workers()  # for the scores
         self.record: JobRecord
+
+    def _older_versions(self, revision: Revision) -> dict[int, Variant]:
+        """Those that differ from the variant of that number."""
+        older = {}
+        for index, variant in enumerate(self.plan.variants):
+            try:
+                version = self.plan.as_of(revision, variant)
+            except PromptError as error:
+                self._incomparable[index] = error.message
+                continue
+            if _texts_of(version) != _texts_of(variant):
+                older[index] = version
+        return older
 
     @asynccontextmanager
     async def opened(self, runtime: Runtime) -> AsyncIterator[None]:
         """The eval runs inside this, and its record can be read until it ends."""
         async with self._runner.connected(runtime):
             self.record = JobRecord(self._runner.journal, await self._new_job())
-            scores = [score.name for score in self.plan.scores]
-            for variant in self.plan.variants:
-                version, models = await self._version_of(variant.shared)
-                model = variant.model or ", ".join(dict.fromkeys(models)) or None
-                self._versions.append(version)
-                self.figures.append(VariantFigures(variant.file, model, scores, self.row_count, self.options.repeat))
+            for index, variant in enumerate(self.plan.variants):
+                await self.enter(variant, index)
+            for index, variant in self._older.items():
+                await self.enter(variant, index, f"at {self.options.against}")
             for judge in self.plan.judges:
                 self._judges[judge.name], _ = await self._version_of(judge.shared)
             if self._shared.max_cost is not None:  # it bounds what is paid now, so earlier results are free
-                await self._runner.bound_cost([own.shared for own in (*self._versions, *self._judges.values())], {})
+                versions = (*(own.version for own in self.entrants), *self._judges.values())
+                await self._runner.bound_cost([own.shared for own in versions], {})
             with closing(self._threads):
                 yield
 
-    async def run(self, on_line: Callable[[int, Line], None]) -> Report:
-        """`on_line` is given the number of a variant and each of its scored lines.
+    async def enter(self, variant: Variant, paced_as: int, suffix: str = "") -> Entrant:
+        """`suffix` sets another version of the plan's variant apart from it, in its name and in the records."""
+        version, models = await self._version_of(variant.shared)
+        model = ", ".join(dict.fromkeys(models)) or None
+        # The first role's model stands for the configured ones, so that a change of a later role's keeps the series.
+        series: tuple[object, ...] = os.path.normpath(variant.file), variant.model or "".join(models[:1])
+        if self.plan.file.shape.variants:
+            series += variant.name, variant.shared.models, variant.shared.arguments
+        if suffix:
+            name, series = f"{self.entrants[paced_as].figures.name} {suffix}", (*series, suffix)
+        else:
+            name = self._name_for(variant, model)
+        figures = VariantFigures(name, variant.file, model, self.plan.scores, self.row_count, self.options.repeat)
+        entrant = Entrant(len(self.entrants), paced_as, variant, version, series, figures, RowWarnings(self._note))
+        self.entrants.append(entrant)
+        return entrant
 
-        Raises `PromptError` if it stops early, since figures over the rows that happened to end would mislead.
-        """
-        runner, repeat = self._runner, self.options.repeat
-        async with runner.recording(self.record):
-            await runner.run_all(list(map(self._tasks, range(len(self.figures)))), partial(self._run_task, on_line))
-            if runner.error and (self._left or runner.error.reason != OUTAGE):
-                raise runner.error
-            if self._left or runner.is_interrupted:
-                raise interrupted(self._interruption.by if self._interruption else None)
-            report = report_of(self.plan, self.figures, repeat, [*self._broken_scores], self._judging, self.secrets)
+    def _name_for(self, variant: Variant, model: str | None) -> str:
+        """It names the models that answer, unless the eval file has its own name for just those."""
+        name = variant.name or variant.file
+        if model and (variant.is_overridden or not variant.name):
+            name += f" on {model}"
+        is_taken = any(own.figures.name == name for own in self.entrants)
+        return f"{name} ({len(self.entrants) + 1})" if is_taken else name
+
+    async def run(self, on_line: OnLine) -> Report:
+        """Raises `PromptError` if it stops early, since figures over the rows that happened to end would mislead."""
+        async with self._runner.recording(self.record):
+            await self.measure(self.entrants, range(1, self.row_count + 1), on_line)
+            await self.record.flush()
+            figures, count = [own.figures for own in self.entrants], len(self.plan.variants)
+            older = {own.paced_as: own.figures for own in self.entrants[count:]}
+            baselines = Baselines(self._revision, older, self._incomparable, self.record) if self._revision else None
+            reporter = Reporter(self.plan, figures[:count], self._labels, baselines)
+            report = reporter.report(self._previous, self._judging, self.secrets)
             self.record.job.ending = {"figures": msgspec.structs.asdict(report), "exit_status": report.exit_status}
         return report
+
+    async def measure(self, entrants: Sequence[Entrant], rows: Container[int], on_line: OnLine) -> None:
+        """Runs and scores the rows with these numbers, into each entrant's figures. Raises as `run` does."""
+        runner = self._runner
+        self._left = len(entrants) * self.options.repeat * sum(row in rows for row in range(1, self.row_count + 1))
+        tasks: list[Iterator[Task]] = [
+            chain(*(self._tasks(own, rows) for own in entrants if own.paced_as == index))
+            for index in range(len(self.plan.variants))
+        ]
+        await runner.run_all(tasks, partial(self._run_task, on_line))
+        if runner.error and (self._left or runner.error.reason != OUTAGE):
+            raise runner.error
+        if self._left or runner.is_interrupted:
+            raise interrupted(self._interruption.by if self._interruption else None)
 
     async def _new_job(self) -> Job:
         """Its notes have `since`: in microseconds, the time before which no reply may be reused.
@@ -135,6 +204,8 @@ class Evaluation:
         group = f"{EVAL}-{digest(os.path.realpath(path)):016x}"
         await import_eval(journal, group)
         latest = await latest_job(journal, run_group=group)
+        finished = await latest_job(journal, run_group=group, finished=True)
+        self._previous = finished.ending.get("figures", {}) if finished else {}
         earlier = latest.notes if latest else {}
         is_passed_on = latest and (earlier.get("keeps_since") or "figures" not in latest.ending)
         since = earlier.get("since", 0) if is_passed_on else 0
@@ -154,20 +225,18 @@ class Evaluation:
             shared_digest = digest(shared_digest, self.record.job.id)  # so no earlier result stands for it
         return _Version(shared, uses, shared_digest, identity.RowFiles(shared, ())), models
 
-    def _tasks(self, index: int) -> Iterator[Task]:
+    def _tasks(self, entrant: Entrant, rows: Container[int]) -> Iterator[Task]:
         """A task's key is its series. A row is known by what its run is given, so it may move in the data."""
-        variant, occurrences = self.plan.variants[index], Counter[int]()
-        repeated = repeated_among(variant.data.digests)
-        # The first role's model stands for the configured ones, so that a change of a later role's keeps the series.
-        model = variant.model or (self.figures[index].model or "").partition(", ")[0]
-        for number, row in islice(variant.data.rows(lambda _: True), self.row_count):
-            row_digest = variant.data.digests[number - 1]
+        data, occurrences = entrant.variant.data, Counter[int]()
+        repeated = repeated_among(data.digests)
+        for number, row in self.plan.rows(data):
+            row_digest = data.digests[number - 1]
             if row_digest in repeated:
                 occurrences[row_digest] += 1
             name = row_digest, occurrences.get(row_digest, 1)
-            for sample in range(self.options.repeat):
-                series = digest(os.path.normpath(variant.file), model, name, sample)
-                yield Task(row, number, f"{self.record.job.run_group}:{series:016x}", sample, index)
+            for sample in range(self.options.repeat if number in rows else 0):
+                series = digest(*entrant.series, name, sample)
+                yield Task(row, number, f"{self.record.job.run_group}:{series:016x}", sample, entrant.number)
 
     async def _run(self, version: _Version, row: Row, series: str, task: Task, paid: Totals) -> RowResult:
         """Every eval gives a row the same seed and time, so that `math.random` and `sys.when` do not defeat reuse."""
@@ -181,53 +250,81 @@ class Evaluation:
             reuses_bad_replies=True,
             origin=Origin(seed, int(notes["first_started"] * 1000), seed),
         )
-        result = await self._runner.run(spec, version.uses, task.variant)
+        result = await self._runner.run(spec, version.uses, self.entrants[task.variant].paced_as)
         if "paid" in result.line:
             paid.add(result.line["paid"])
         return result
 
-    async def _run_task(self, on_line: Callable[[int, Line], None], task: Task) -> None:
-        row, figures = task.row, self.figures[task.variant]
-        if row.fault:
-            result = failure(row.fault)
-        else:
-            result = await self._run(self._versions[task.variant], row, task.key, task, figures.paid)
-        figures.add_run(result.line)
-        self._warnings[task.variant].notice(f"{figures.file}, row {task.number}", result.line["warnings"])
-        line: Line = {"file": figures.file, "model": figures.model, "row": task.number, "repeat": task.sample + 1}
+    async def _run_task(self, on_line: OnLine, task: Task) -> None:
+        row, entrant = task.row, self.entrants[task.variant]
+        figures = entrant.figures
+        result = (
+            failure(row.fault) if row.fault else await self._run(entrant.version, row, task.key, task, figures.paid)
+        )
+        entrant.warnings.notice(f"{figures.file}, row {task.number}", result.line["warnings"])
+        line: Line = {"variant": figures.name, "file": figures.file, "model": figures.model}
+        line |= {"row": task.number, "repeat": task.sample + 1}
         line |= {key: result.line[key] for key in _KEPT if key in result.line}
         line["scores"] = dict.fromkeys(figures.scores)
-        if line["ok"]:
-            await self._score(task, result.exact or "", line)
-        else:
-            figures.add_problem(task.number, None, line["error"]["message"], line["error"].get("hint"))
+        figures.add_run(task, result.line)
+        exact = (result.exact or "") if line["ok"] else None
+        data = data_of(exact)
+        for score in self.plan.scores:
+            await self._score(score, task, exact, data, line)
         line["values"] = self.secrets.mask_data(row.columns)
         await self.record.add(task.job_row(line, to_json(line), result.line["usage"]["cost"]))
         self._left -= 1
         on_line(task.variant, line)
 
-    async def _score(self, task: Task, result: str, line: Line) -> None:
-        figures, data = self.figures[task.variant], data_of(result)
-        for score in self.plan.scores:
-            try:
-                if isinstance(score, LuaScore):
-                    value = await score.value(result, data, task.row, self._config.limits, self._threads)
-                else:
-                    value = await self._ask_judge(score, task, result, line)
-            except PromptError as error:
-                if error.reason in (STILL_RUNNING, REFUSED):
-                    raise
-                line.setdefault("score_errors", {})[score.name] = message = self.secrets.mask(error.message)
-                figures.add_problem(task.number, score.name, message, error.hint)
-                lacks_data = isinstance(score, LuaScore) and score.reads_data and data is None
-                if not lacks_data:  # that is the variant's failing, and not the score's
-                    self._broken_scores[score.name] = None
-            else:
-                line["scores"][score.name] = value
-                figures.scores[score.name].set((task.number - 1) * self.options.repeat + task.sample, value)
+    async def _score(self, score: LuaScore | Judge, task: Task, result: str | None, data: Any, line: Line) -> None:
+        """Adds one score to the line and to the figures. `result` is None if the run failed."""
+        figures = self.entrants[task.variant].figures
+        if isinstance(score, LuaScore) and score.lacks_label(task.row) and not task.row.fault:
+            line.setdefault("unlabelled", []).append(score.name)
+            figures.leave_out(score, task)
+            return
+        scored = None
+        try:
+            if isinstance(score, Judge):
+                scored = await self._judge(score, task, result, line)
+            elif result is not None:
+                scored = await score.value(result, data, task.row, self._config.limits, self._threads)
+        except PromptError as error:
+            if error.reason in (STILL_RUNNING, REFUSED):
+                raise
+            line.setdefault("score_errors", {})[score.name] = message = self.secrets.mask(error.message)
+            lacks_data = isinstance(score, LuaScore) and score.reads_data and data is None
+            figures.add_error(score.name, task, message, error.hint, is_the_variants=lacks_data)
+        if scored:
+            line["scores"][score.name] = scored.value
+            if scored.compared:
+                line.setdefault("compared", {})[score.name] = self.secrets.mask_data(scored.compared)
+            if scored.reason:
+                line.setdefault("reasons", {})[score.name] = scored.reason
+        expected = score.expected_in(task.row) if isinstance(score, LuaScore) else None
+        figures.scores[score.name].add(task, line, self.secrets.mask_data(expected))
 
-    async def _ask_judge(self, judge: Judge, task: Task, result: str, line: Line) -> Value:
-        row, series = judge.row_for(result, task.row), f"{task.key}-{digest(judge.file):016x}"
-        judged = await self._run(self._judges[judge.name], row, series, task, self._judging)
-        line.setdefault("judge_runs", {})[judge.name] = judged.line["run"]
-        return judge.value(judged.line)
+    async def _judge(self, judge: Judge, task: Task, result: str | None, line: Line) -> Scored | None:
+        """A label is of the data's own `result`, or else of the first variant's. The judge scores that text too."""
+
+        async def ask_about(text: str) -> Line:
+            row, series = judge.row_for(text, task.row), f"{task.key}-{digest(judge.file):016x}"
+            return (await self._run(self._judges[judge.name], row, series, task, self._judging)).line
+
+        scored = None
+        if result is not None:
+            judged = await ask_about(result)
+            line.setdefault("judge_runs", {})[judge.name] = judged["run"]
+            scored = judge.value(judged)
+        if (label := judge.label_in(task.row)) is not None and task.variant == task.sample == 0:
+            text = judge.labelled_text(task.row)
+            of_labelled = scored if text is None or text == result else judge.value(await ask_about(text))
+            if of_labelled:
+                self._labels[judge.name][task.number] = of_labelled.value, label
+                line.setdefault("labels", {})[judge.name] = {"people": label, "judge": of_labelled.value}
+        return scored
+
+
+def _texts_of(variant: Variant) -> dict[str, str]:
+    """Git may have changed the line endings on the way to the working tree."""
+    return {name: text.replace("\r\n", "\n") for name, text in variant.shared.program.sources.items()}

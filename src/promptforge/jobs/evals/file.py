@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from promptforge.base.validation import KeyPath, ShapeError, validated
-from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, node_at, plain_data, read_yaml
+from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence, YamlError, node_at, plain_data, read_yaml
 from promptforge.contract.errors import PromptError, did_you_mean, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.source import read_source
@@ -18,19 +18,37 @@ _SNIFFED_BYTES = 1 << 16
 _QUOTING_HINT = "put an expression in quotes if it holds `: ` or ` #`, or starts with a sign"
 
 Text = Annotated[str, Meta(min_length=1, description="text that is not empty")]
+Arguments = dict[str, str | bool | int | float]
+
+
+class VariantShape(Struct, frozen=True, forbid_unknown_fields=True):
+    """A file with its own models and arguments."""
+
+    file: Text
+    name: Text | None = None
+    models: Text | dict[str, Text] | None = None  # one for every role, or one for each
+    args: Arguments = {}
+
+
+class JudgeShape(Struct, frozen=True, forbid_unknown_fields=True):
+    """`label` is a column in which people have scored some of the rows."""
+
+    judge: Text
+    label: Text | None = None
 
 
 class EvalShape(Struct, frozen=True, forbid_unknown_fields=True):
-    """Each of the files runs on each of the models, for every row of the data, and each result is scored."""
+    """Each variant, or else each of the files on each of the models, runs for every row, and each result is scored."""
 
     promptforge_eval: Literal[1]
-    files: Annotated[list[Text], Meta(min_length=1, description="a list of one or more prompts or pipelines")]
     data: Annotated[str, Meta(min_length=1, description="the path of a .csv, .tsv, .xlsx or .jsonl file, or a folder")]
-    scores: dict[str, Annotated[str, Meta(description="a Lua expression, or the path of a judge")]]
+    scores: dict[str, Annotated[str, Meta(description="a Lua expression, or the path of a judge")] | JudgeShape]
+    files: Annotated[list[Text], Meta(description="a list of one or more prompts or pipelines")] = []
     models: Annotated[list[Text], Meta(description="a list of models, named as for -m")] = []
+    variants: list[VariantShape] = []
     require: dict[str, Annotated[float, Meta(description="a number, the least mean")]] = {}
     column: Annotated[str, Meta(description="the name of the column with the input or the argument string")] = ""
-    args: dict[str, str | bool | int | float] = {}
+    args: Arguments = {}
 
 
 class EvalFile:
@@ -52,6 +70,11 @@ class EvalFile:
             self.shape = validated(plain_data(self._tree), EvalShape)
         except ShapeError as error:
             raise self.located(_explained(error), error.path, at_key=bool(error.unknown_key)) from None
+        if not self.shape.files and not self.shape.variants:
+            raise self.located(usage_error("an eval file needs one or more `files` or `variants`"), ("files",))
+        if self.shape.variants and (self.shape.files or self.shape.models):
+            clash = usage_error("`variants` takes the place of `files` and `models`", "give each variant its own")
+            raise self.located(clash, ("files" if self.shape.files else "models",), at_key=True)
 
     def beside(self, name: str) -> Path:
         """Where a path of the file's leads."""
@@ -68,6 +91,8 @@ class EvalFile:
 
     def _check_mappings(self, node: Node) -> None:
         """Refuses what YAML would drop without a word: a repeated key, and Lua's `#` taken for a comment."""
+        for item in node.items if isinstance(node, Sequence) else ():
+            self._check_mappings(item)
         seen = set()
         for key, value in node.pairs if isinstance(node, Mapping) else ():
             if key.text in seen:

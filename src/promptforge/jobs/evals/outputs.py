@@ -14,10 +14,11 @@ from promptforge.contract.spec import spelled
 from promptforge.jobs.evals.evaluation import Evaluation
 from promptforge.jobs.results import Line
 from promptforge.jobs.tables import check_destination, is_table, results_table
-from promptforge.journal.jobs import JobRecord
+from promptforge.journal.jobs import JobRecord, JobRow
 from promptforge.runtime.files import save_file
 
 _LONGEST_TEXT = 2000  # on a page
+_HOLDING_TEXT = ("confusions", "recall", "reasons", "broken_rows")  # of rows or replies, among the figures of a score
 
 
 def check_out(path: Path, evaluation: Evaluation) -> None:
@@ -32,27 +33,39 @@ def check_out(path: Path, evaluation: Evaluation) -> None:
 def save_out(path: Path, evaluation: Evaluation) -> None:
     """It has a line for each row, repeat and variant."""
 
+    plan = evaluation.plan
+    before = (*(["variant"] if plan.file.shape.variants else []), "file", "model", "repeat")
+    judges = [judge.name for judge in plan.judges]
+
     def table_lines() -> Iterator[Line]:
-        for line in (from_json(row.line) for row in evaluation.record.rows()):
-            cells = [line["file"], line["model"], line["repeat"], *line["scores"].values(), line["run"]]
+        for line in (from_json(row.line) for row in _own_rows(evaluation.record)):
+            reasons = map(line.get("reasons", {}).get, judges)
+            cells = [*map(line.get, before), *line["scores"].values(), *reasons, line["run"]]
             yield line | {"cells": cells} | ({"error": {"message": text}} if (text := _problem_of(line)) else {})
 
     if is_table(path):
-        before, after = ("file", "model", "repeat"), (*(score.name for score in evaluation.plan.scores), "run")
+        after = (*(score.name for score in plan.scores), *(f"{name}.reason" for name in judges), "run")
         save_file(path, results_table(path, table_lines, evaluation.plan.data, evaluation.secrets, before, after))
     else:
-        save_file(path, b"".join(row.line + b"\n" for row in evaluation.record.rows()))
+        save_file(path, b"".join(row.line + b"\n" for row in _own_rows(evaluation.record)))
+
+
+def _own_rows(record: JobRecord) -> Iterator[JobRow]:
+    """Without those of an earlier revision, which follow the variants'."""
+    count = len(record.job.ending["figures"]["variants"])
+    return (row for row in record.rows() if row.variant < count)
 
 
 def page_data(record: JobRecord, columns: Sequence[str] | None) -> dict[str, Any]:
     """What eval.js draws of a finished eval. Without the data's `columns`, it holds no text of a row or a reply."""
 
     def cell(line: Line) -> list[Any]:
-        texts = [] if columns is None else [_shown(line.get("result")), _shown(_problem_of(line))]
+        remarks = [_problem_of(line), *(f"{name}: {reason}" for name, reason in line.get("reasons", {}).items())]
+        texts = [] if columns is None else [_shown(line.get("result")), _shown("; ".join(filter(None, remarks)))]
         return [line["run"], line["ok"], list(line["scores"].values()), *texts]
 
     job, rows = record.job, []
-    for _, group in groupby(record.rows(), lambda row: (row.number, row.sample)):
+    for _, group in groupby(_own_rows(record), lambda row: (row.number, row.sample)):
         texts = [row.line for row in group]
         if all(texts):  # else one of its runs has been removed
             lines = list(map(from_json, texts))
@@ -60,9 +73,17 @@ def page_data(record: JobRecord, columns: Sequence[str] | None) -> dict[str, Any
             rows.append(msgspec.Raw(to_json([values, list(map(cell, lines))])))  # JSON is several times smaller
     figures: dict[str, Any] = dict(job.ending["figures"])
     if columns is None:
-        figures["variants"] = [variant | {"problems": []} for variant in figures["variants"]]
+        figures["variants"] = list(map(_without_texts, figures["variants"]))
     header = list(map(_shown, columns or ()))
     return figures | {"name": _shown(job.name), "group": job.run_group, "columns": header, "rows": rows}
+
+
+def _without_texts(variant: dict[str, Any]) -> dict[str, Any]:
+    scores = {
+        name: {key: value for key, value in score.items() if key not in _HOLDING_TEXT}
+        for name, score in variant["scores"].items()
+    }
+    return variant | {"problems": [], "scores": scores}
 
 
 def _shown(value: Any) -> str:

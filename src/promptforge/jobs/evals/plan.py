@@ -1,10 +1,12 @@
 """What an eval file asks for, with its files loaded and checked against each other. It makes no call."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -16,8 +18,9 @@ from promptforge.contract.program import Program
 from promptforge.contract.spec import RunSpec, spelled
 from promptforge.formats import load_program
 from promptforge.jobs.data import DataSet
-from promptforge.jobs.data.rows import Note
-from promptforge.jobs.evals.file import EvalFile
+from promptforge.jobs.data.rows import Note, Row, digest
+from promptforge.jobs.evals.file import EvalFile, JudgeShape, VariantShape
+from promptforge.jobs.evals.revision import Revision
 from promptforge.jobs.evals.scores import Judge, LuaScore, names_a_judge
 from promptforge.models.binding import model_named, roles_meant_by, split_choice
 from promptforge.runtime.options import Given, run_spec, with_files_read
@@ -25,10 +28,12 @@ from promptforge.runtime.options import Given, run_spec, with_files_read
 
 @dataclass(frozen=True, slots=True)
 class Variant:
-    """One file on one model."""
+    """One file with its models and arguments."""
 
+    name: str | None  # the eval file's own name for it
     file: str  # as the eval file names it
-    model: str | None  # None leaves it to the configuration
+    model: str | None  # for the roles that have none of their own. None leaves it to the configuration
+    is_overridden: bool  # by the command's choice of models
     shared: RunSpec
     data: DataSet
 
@@ -48,11 +53,13 @@ class Plan:
         self.variants: list[Variant] = []
         self.scores: list[LuaScore | Judge] = []
         self._noted: set[str] = set()
+        self._tested: list[Program] = []
         self._add_variants()
         self._add_scores()
         self._check_requirements()
         if not self.faults:
             self._check_options_are_used()
+            self._check_labels()
 
     @property
     def data(self) -> DataSet:
@@ -63,14 +70,47 @@ class Plan:
     def judges(self) -> list[Judge]:
         return [score for score in self.scores if isinstance(score, Judge)]
 
+    @property
+    def row_count(self) -> int:
+        return min(len(self.data.digests), self._given.get("limit") or len(self.data.digests))
+
+    def rows(self, data: DataSet) -> Iterator[tuple[int, Row]]:
+        return islice(data.rows(lambda _: True), self.row_count)
+
+    def groups(self) -> list[int] | None:
+        """A number for each row, shared by those that are alike in all that the files and the scores read."""
+        inputs = list(islice(zip(*(own.data.digests for own in self.variants), strict=True), self.row_count))
+        if len(set(inputs)) == len(inputs):
+            return None
+        columns = [column for score in self.scores for column in score.columns]
+        return [digest(inputs[number - 1], *map(row.columns.get, columns)) for number, row in self.rows(self.data)]
+
+    def as_of(self, revision: Revision, variant: Variant) -> Variant:
+        """The variant with its files as they were. Raises `PromptError` if they could not run on this data."""
+        program = load_program(self.file.beside(variant.file), self._config.limits, revision.read)
+        assert isinstance(variant.shared.arguments, Mapping)
+        shared = self._shared_spec(program, self._given, self._arguments | dict(variant.shared.arguments), ())
+        # A role that has since been renamed or removed takes the model of the others, if they all have the same.
+        models = [choice for choice in variant.shared.models if _applies_to(choice, program)]
+        names = {split_choice(choice)[1] for choice in variant.shared.models}
+        if len(names) == 1 and len(models) < len(variant.shared.models):
+            models += names
+        shared = msgspec.structs.replace(shared, models=tuple(models))
+        return replace(variant, shared=shared, data=self._read_data(shared))
+
     def unknown_models(self) -> list[PromptError]:
         """These are no `faults`, since another machine's configuration may have them."""
-        unknown = []
-        for index, name in enumerate(self.file.shape.models):
+        shape, unknown = self.file.shape, []
+        named: dict[KeyPath, str] = {("models", index): name for index, name in enumerate(shape.models)}
+        for index, variant in enumerate(shape.variants):
+            if isinstance(variant.models, str):
+                named["variants", index, "models"] = variant.models
+            named |= {("variants", index, "models", role): name for role, name in _roles_of(variant).items()}
+        for keys, name in named.items():
             try:
                 model_named(name, self._config.models, Path.cwd())
             except PromptError as error:
-                unknown.append(self.file.located(error, ("models", index)))
+                unknown.append(self.file.located(error, keys))
         return unknown
 
     @contextmanager
@@ -83,23 +123,61 @@ class Plan:
 
     def _add_variants(self) -> None:
         shape = self.file.shape
-        chosen = [name for role, name in map(split_choice, self._models) if role is None]
-        models: list[str | None] = [*dict.fromkeys(chosen or shape.models)] or [None]
         for index, name in enumerate(shape.files):
             with self._part("files", index):
                 if name in shape.files[:index]:
                     raise usage_error(f"{name} is listed twice", f"to run it several times, pass {spelled('repeat')}")
-                shared = self._shared_spec(name, self._given)
-                with self._part("data"):
-                    data = self._read_data(shared)
-                    self.variants += [Variant(name, model, _on_model(shared, model), data) for model in models]
+                self._add_file(self._load(name), VariantShape(name), shape.models)
+        for index, entry in enumerate(shape.variants):
+            with self._part("variants", index, "file"):
+                program = self._load(entry.file)
+                if self._is_sound(entry, index, program):
+                    self._add_file(program, entry, [entry.models] if isinstance(entry.models, str) else [])
+        self._tested = list(self.programs)
 
-    def _shared_spec(self, name: str, given: Given) -> RunSpec:
+    def _is_sound(self, entry: VariantShape, index: int, program: Program) -> bool:
+        """Collects the faults of an entry of `variants`."""
+        count, keys, parameters = len(self.faults), ("variants", index), program.signature.parameters
+        for role in _roles_of(entry):
+            if not roles_meant_by(role, program.roles):
+                hint = did_you_mean(role, program.roles) or f"its roles are: {', '.join(program.roles) or 'none'}"
+                self._fault((*keys, "models", role), f"{entry.file} has no model role `{role}`", hint)
+        for name in entry.args:
+            if name not in parameters:
+                message = f"{entry.file} takes no argument `{name}`"
+                self._fault((*keys, "args", name), message, did_you_mean(name, parameters))
+        earlier = self.file.shape.variants[:index]
+        if entry.name and entry.name in [own.name for own in earlier]:
+            self._fault((*keys, "name"), f"two variants are called `{entry.name}`", None)
+        return len(self.faults) == count
+
+    def _add_file(self, program: Program, entry: VariantShape, listed: list[str]) -> None:
+        """Adds a variant for each of its models, unless the same models would answer for an earlier one."""
+        chosen = [name for role, name in map(split_choice, self._models) if role is None]
+        own_roles = [] if chosen else [f"{role}={name}" for role, name in _roles_of(entry).items()]
+        arguments = {**self.file.shape.args, **entry.args, **(self._given.get("arguments") or {})}
+        shared = self._shared_spec(program, self._given, arguments, (*own_roles, *self._models))
+        is_overridden = any(_applies_to(choice, program) for choice in self._models)
+        with self._part("data"):
+            data = self._read_data(shared)
+            models: list[str | None] = [*dict.fromkeys(chosen or listed)]
+            for model in models or [None]:
+                variant = Variant(entry.name, entry.file, model, is_overridden, _on_model(shared, model), data)
+                if _what_runs(variant) in map(_what_runs, self.variants):
+                    self._note_once(f"Variants of {entry.file} that have the same models and arguments are run as one.")
+                else:
+                    self.variants.append(variant)
+
+    def _load(self, name: str) -> Program:
+        self.programs.append(load_program(self.file.beside(name), self._config.limits))
+        return self.programs[-1]
+
+    def _shared_spec(
+        self, program: Program, given: Given, offered: Mapping[str, Any], choices: tuple[str, ...]
+    ) -> RunSpec:
         """With those of the arguments and of the choices of models that this file can take."""
-        program = load_program(self.file.beside(name), self._config.limits)
-        self.programs.append(program)
-        arguments = {key: value for key, value in self._arguments.items() if key in program.signature.parameters}
-        models = tuple(choice for choice in self._models if _applies_to(choice, program))
+        arguments = {key: value for key, value in offered.items() if key in program.signature.parameters}
+        models = tuple(choice for choice in choices if _applies_to(choice, program))
         spec = run_spec(program, {**given, "arguments": arguments, "models": models}, self._config.limits)
         # Every file runs in the eval's project, wherever it lies.
         is_beside = Path(program.path).parent == self.file.path.parent
@@ -132,21 +210,43 @@ class Plan:
             self._note(text)
 
     def _add_scores(self) -> None:
-        tested = list(self.programs)
-        for name, text in self.file.shape.scores.items():
+        shape = self.file.shape
+        for name, entry in shape.scores.items():
             with self._part("scores", name):
-                score = self._judge(name, text) if names_a_judge(text) else LuaScore(name, text)
+                score = self._score(name, entry)
                 if self.variants:
                     score.match_columns(self.data.header)
-                if isinstance(score, LuaScore) and len(tested) == len(self.file.shape.files):
-                    score.check_fields(tested)
+                if isinstance(score, LuaScore) and len(self._tested) == len(shape.files or shape.variants):
+                    score.check_fields(self._tested)
                 self.scores.append(score)
         if not self.file.shape.scores:
             self._fault(("scores",), "there is no score", "add one, such as `right: result == row.expected`")
 
-    def _judge(self, name: str, path: str) -> Judge:
-        """Its model does not follow `models`, since every variant must face the same judge."""
-        return Judge(name, path, self._shared_spec(path, self._given | {"input": None, "files": None}))
+    def _score(self, name: str, entry: str | JudgeShape) -> LuaScore | Judge:
+        if isinstance(entry, str) and not names_a_judge(entry):
+            return LuaScore(name, entry)
+        path, label = (entry, None) if isinstance(entry, str) else (entry.judge, entry.label)
+        # Only a choice by role reaches a judge, so that scores on different models can be compared.
+        by_role = tuple(choice for choice in self._models if split_choice(choice)[0])
+        given = self._given | {"input": None, "files": None}
+        return Judge(name, path, self._shared_spec(self._load(path), given, self._arguments, by_role), label)
+
+    def _check_labels(self) -> None:
+        for score in self.scores:
+            with self._part("scores", score.name):
+                if isinstance(score, LuaScore):
+                    if all(score.lacks_label(row) for _, row in self.rows(self.data)):
+                        columns = " and ".join(f"`{column}`" for column in score.label_columns)
+                        raise usage_error(f"no row has a label in {columns} for the score `{score.name}`")
+                elif score.label:
+                    self._check_peoples_labels(score)
+
+    def _check_peoples_labels(self, judge: Judge) -> None:
+        for number, row in self.rows(self.data):
+            try:
+                judge.label_in(row)
+            except PromptError as error:
+                raise usage_error(f"{self.file.shape.data}, row {number}: {error.message}", error.hint) from None
 
     def _check_requirements(self) -> None:
         scores = self.file.shape.scores
@@ -167,6 +267,20 @@ class Plan:
 
     def _fault(self, keys: KeyPath, message: str, hint: str | None) -> None:
         self.faults.append(self.file.located(usage_error(message, hint), keys, at_key=True))
+
+
+def _roles_of(entry: VariantShape) -> dict[str, str]:
+    return entry.models if isinstance(entry.models, dict) else {}
+
+
+def _what_runs(variant: Variant) -> tuple[object, ...]:
+    """Its file, its arguments, and the model that is chosen for each role."""
+    roles = variant.shared.program.roles
+    chosen = dict.fromkeys(roles, variant.model)
+    for role, name in map(split_choice, variant.shared.models):
+        if role:
+            chosen |= dict.fromkeys(roles_meant_by(role, roles), name)
+    return variant.file, variant.shared.arguments, chosen
 
 
 def _applies_to(choice: str, program: Program) -> bool:

@@ -7,7 +7,7 @@ const PLOT = { width: 420, height: 230, left: 48, right: 24, top: 14, bottom: 42
 const COLOURS = 4; // as in eval.css
 
 const variantLetter = (index) => (index < 26 ? String.fromCharCode(65 + index) : String(index + 1));
-export const variantName = (variant) => (variant.model ? `${variant.file} on ${variant.model}` : variant.file);
+export const variantName = (variant) => variant.name ?? (variant.model ? `${variant.file} on ${variant.model}` : variant.file);
 export const variantMark = (index) => element(`span.variant.colour-${index % COLOURS}`, variantLetter(index));
 
 const fixed = (number) => number.toFixed(3);
