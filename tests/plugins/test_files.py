@@ -38,13 +38,32 @@ LARGE = {f"{n}.txt": b"plain words here\n" * 500 + b"needle%d\n" % n for n in ra
     ],
 )
 def test_a_search_finds(query, name):
-    assert [hit["name"] for hit in INDEX.search(query, 5)] == [name]
+    assert [hit["name"] for hit in INDEX.search(query, 5).passages] == [name]
+
+
+@pytest.mark.parametrize(
+    ("query", "text", "unlike"),
+    [
+        ("पानी", "मुझे पानी चाहिए", "पिता ने पूना देखा"),
+        ("கடல்", "பெரிய கடல்", "கூடல் நகர்"),
+        ("مدرسة", "ذهب إلى مَدْرَسَةٍ", "ذهب إلى البيت"),
+        ("احمد", "جاء أحمـــد", "جاء محمد"),
+        ("שלום", "שָׁלוֹם לך", "שלם לך"),
+        ("Urlaubsantrag", "Der Ur\u00adlaubs\u00ad\nantrag", "Der Antrag"),
+        ("Ur\u00adlaub", "Im Urlaub", "Im Laub"),
+        ("thanks", "\u2764\ufe0fthanks", "tanks"),
+        ("น้ำ", "ดื่มน้ำเย็น", "นมสด"),
+    ],
+)
+def test_a_word_matches_whole_however_it_is_marked(query, text, unlike):
+    found = Index({"a": unlike.encode(), "b": text.encode()}, None).search(query, 5)
+    assert [hit["name"] for hit in found.passages] == ["b"]
 
 
 @settings(max_examples=200)
 @given(st.text() | st.text('"*^:(){}-+_\0 NEARORND'))
 def test_any_text_is_a_query(query):
-    assert len(INDEX.search(query, 2)) <= 2
+    assert len(INDEX.search(query, 2).passages) <= 2
 
 
 @given(st.lists(st.sampled_from(["\n", "\n\n", "# h", "word " * 60, "x" * 700]), max_size=25).map("".join))
@@ -57,7 +76,7 @@ def test_passages_lose_nothing_and_know_their_lines(text):
 
 def test_a_rare_word_wins_where_too_many_passages_match(monkeypatch):
     monkeypatch.setattr(index, "_MOST_RANKED", 5)
-    hits = Index(LARGE, None).search("plain needle9 words", 3)
+    hits = Index(LARGE, None).search("plain needle9 words", 3).passages
     assert len(hits) == 3 and hits[0]["text"].endswith("needle9")
 
 
@@ -68,8 +87,8 @@ def test_a_file_is_found_once_its_reader_is_installed(tmp_path, monkeypatch):
     files = {"a.docx": saved.getvalue(), "b.txt": b"filler\n" * 10000}
     with monkeypatch.context() as without_the_extra:
         without_the_extra.setitem(sys.modules, "office_oxide", None)
-        assert Index(files, tmp_path).search("zebra", 1) == []
-    assert [passage["name"] for passage in Index(files, tmp_path).search("zebra", 1)] == ["a.docx"]
+        assert Index(files, tmp_path).search("zebra", 1).passages == []
+    assert [passage["name"] for passage in Index(files, tmp_path).search("zebra", 1).passages] == ["a.docx"]
 
 
 def test_an_index_is_private_built_once_mended_and_bounded(tmp_path, monkeypatch):
@@ -81,9 +100,9 @@ def test_an_index_is_private_built_once_mended_and_bounded(tmp_path, monkeypatch
     (path,) = folder.iterdir()
     assert [stat.S_IMODE(os.stat(own).st_mode) for own in (folder, path)] == [0o700, 0o600]
     monkeypatch.setattr(shelf, "_MOST_BYTES_ON_DISK", 1)
-    assert Index(LARGE | {"0.txt": b"edited"}, folder).search("edit", 1) and not path.exists()
+    assert Index(LARGE | {"0.txt": b"edited"}, folder).search("edit", 1).passages and not path.exists()
     next(folder.iterdir()).write_bytes(b"damaged" * 999)
-    assert Index(LARGE | {"0.txt": b"edited"}, folder).search("edit", 1)
+    assert Index(LARGE | {"0.txt": b"edited"}, folder).search("edit", 1).passages
 
 
 def run(tmp_path, lua, files=FILES, **options):
@@ -128,7 +147,7 @@ def test_a_replay_needs_no_index(tmp_path, monkeypatch):
     (tmp_path / "p.md").write_text(prompt("return files.search('tide')[1].text", front=FRONT))
     assert cli("run", "p.md", "--files", "n.md", "--record", "p.recording.yaml").stdout == "tides\n"
     assert cli("runs", "show").exit_code == 0
-    monkeypatch.delattr(index, "search")
+    monkeypatch.delattr(Index, "search")
     assert cli("test").exit_code == 0
 
 

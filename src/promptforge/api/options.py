@@ -48,6 +48,7 @@ class Plugin:
 
 class SharedOptions(TypedDict, total=False):
     model: Model | Mapping[str, Model] | None
+    embeddings: str | None
     config: StrPath | None
     plugins: Mapping[str, Plugin | Sequence[Callable[..., Any]]] | None
     max_calls: int | None

@@ -29,7 +29,7 @@ def summary_lines(project: Project) -> list[str]:
     lines = []
     for name, table in top.get("models", {}).items():
         lines += _table_lines(("models", name), [*_model_facts(config.models[name], table), *_settings(table)])
-    choices: dict[tuple[str, ...], str] = {("default",): top["default"]} if "default" in top else {}
+    choices: dict[tuple[str, ...], str] = {(key,): top[key] for key in ("default", "embeddings") if key in top}
     choices |= {("roles", role): name for role, name in top.get("roles", {}).items()}
     for keys, name in choices.items():
         lines += _table_lines(keys, [("model", _shown(name)), *_shorthand_facts(project, name)])

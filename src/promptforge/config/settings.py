@@ -48,6 +48,10 @@ class ModelSpec:
     function: Callable[[Any], Awaitable[object]] | None = None  # gives the replies, in place of a server
     key_names: dict[str, str] = field(default_factory=dict)  # for our keys, where its file calls them otherwise
 
+    @property
+    def is_for_embeddings(self) -> bool:
+        return self.wire in ("embeddings", "ollama_embeddings")
+
     def key_name(self, key: str) -> str:
         """A key of the model's table as its own file has it, quoted for a message."""
         return f"`{self.key_names.get(key, key)}`"
@@ -92,6 +96,7 @@ class WebSettings:
 class Config:
     path: Path | None = None
     default: str | None = None
+    embeddings: str | None = None
     models: dict[str, ModelSpec] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
     plugins: dict[str, PluginSpec] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from promptforge.config.settings import Config, ModelSpec, PluginSpec, Prices, W
 from promptforge.config.shapes import JSON_TABLE, ConfigFile
 from promptforge.config.toml_file import Keys, TomlFile, dotted
 from promptforge.contract.errors import PromptError
-from promptforge.models.binding import is_file, local_spec, model_named
+from promptforge.models.binding import embedding_model, is_file, local_spec, model_named
 from promptforge.models.providers import provider_of
 
 TOOL_SOURCES = ("python", "command", "url")  # a Plugin has at most one
@@ -64,8 +64,11 @@ def laid_over(under: Config, file: TomlFile, checks_model_names: bool = True) ->
         chosen = _chosen_model(file, keys, name, models)
         if file.path != under.path and chosen.provider == "local" and is_file(chosen.model):
             models.setdefault(name, chosen)  # or its file would be looked for from the user's folder
+    if "embeddings" in top and checks_model_names:
+        _check_embeddings(file, top["embeddings"], models)
     return replace(
         under,
+        embeddings=top.get("embeddings", under.embeddings),
         default=top.get("default", under.default),
         models=models,
         roles=under.roles | roles,
@@ -128,6 +131,13 @@ def _chosen_model(file: TomlFile, keys: Keys, name: str, models: dict[str, Model
         return model_named(name, models, file.path.parent)
     except PromptError as error:
         raise file.fault(keys, error.message, error.hint) from None
+
+
+def _check_embeddings(file: TomlFile, name: str, models: dict[str, ModelSpec]) -> None:
+    try:
+        embedding_model(name, models)
+    except PromptError as error:
+        raise file.fault(("embeddings",), error.message, error.hint) from None
 
 
 def _plugin(file: TomlFile, name: str, table: dict[str, Any]) -> PluginSpec:

@@ -10,10 +10,14 @@ JSON data, and nobody changes one after handing it over.
 | `tool`     | `path`, `arguments`, `by` (script/model) | `text`, `trusted`                     |
 | `timer`    | `seconds`                                | null                                  |
 | `file`     | `name`, `form` (text/image)              | the passed-in file's text or data URL |
-|            | `form` (search), `query`, `count`        | passages: `name`, `line`, `text`      |
+|            | `form` (search), `query`, `count`, maybe | passages: `name`, `line`, `text`, and |
+|            | `column`                                 | maybe `page` or `row`                 |
 | `command`  | `script`, `values`                       | standard output                       |
 | `question` | `form`, `text`, and mostly a `tag`       | see below                             |
 | `system`   | `op` and its fields                      | depends on `op`                       |
+
+No core asks for an `embedding`: a search does, on its way to its own answer. The request has `role`, `of` (query or
+passages), `count` and `bytes`, and the answer has `model` and `usage`. The texts and their vectors go beside them.
 
 A question is the one way in which anything asks a person. The form `confirm` is answered with a boolean, and `line`
 with a line of text. So is `message`, but with null where the run has no operator.
@@ -29,21 +33,28 @@ from promptforge.base.json import encodable
 from promptforge.contract.chat import Usage
 from promptforge.contract.errors import PromptError
 
-Kind = Literal["chat", "tool", "timer", "file", "command", "question", "system"]
+Kind = Literal["chat", "embedding", "tool", "timer", "file", "command", "question", "system"]
 
 
 class Traits(NamedTuple):
     """How the runtime treats a kind of effect."""
 
     noun: str  # for messages
-    is_paid: bool = False  # a model answers it, so it is paced, counted, bounded by cost and reused
+    is_paid: bool = False  # a model answers it, so it is paced, counted and bounded by cost
+    fills_a_cache: bool = False  # for another effect. Its record lacks what it fetched, so it answers nothing later
     has_messages: bool = False  # its request has `messages`, which a conversation's rounds share
     only_waits: bool = False  # it does no work on this machine, so any number may be under way
     looks_outside: bool = False  # the same request may get another answer tomorrow, for no reason that we can see
 
+    @property
+    def is_reusable(self) -> bool:
+        """Whether its answer serves the same request in another run."""
+        return self.is_paid and not self.fills_a_cache
+
 
 TRAITS: dict[str, Traits] = {
     "chat": Traits("model request", is_paid=True, has_messages=True, only_waits=True),
+    "embedding": Traits("embedding request", is_paid=True, fills_a_cache=True, only_waits=True),
     "tool": Traits("tool call", looks_outside=True),
     "timer": Traits("timer", only_waits=True),
     "file": Traits("file read"),
@@ -102,6 +113,7 @@ class EndOfInput(Unanswered):
     """The operator's lines have run out. A prompt may take that for the end of its conversation."""
 
 
+EMBEDDINGS_ROLE = "(embeddings)"  # no file can give a role this name
 OVER_LIMIT = "limit"  # the `reason` of an effect that was stopped by one of the run's limits
 
 StoreFiles = Mapping[str, bytes | bytearray]  # by path

@@ -139,6 +139,12 @@ class RunSpec(Struct, frozen=True, forbid_unknown_fields=True):
         "--seed", "seed", NEW_RUNS | SERVE, "Make `math.random` repeat for the same arguments and files.", least=0,
         is_only_for_prompts=True,
     )] = None
+    embeddings: Annotated[str | None, Option(
+        "--embeddings", "embeddings", EVERYWHERE | SERVE, "Search files by meaning too, with this embedding model.",
+        "MODEL", is_only_for_prompts=True,
+    )] = None
+    # An eval's row, which no search may find in a table: its longest input, and then its cells that are no input.
+    held_out: Annotated[tuple[str, ...], _NO_PART_OF_A_RESULT] = ()
     # fmt: on
 
     def locate(self, path: str | Path) -> Path:

@@ -21,6 +21,7 @@ class Estimate:
     output_cost: float = 0
     unpriced: set[str] = field(default_factory=set)  # the models whose calls the costs leave out
     is_partial: bool = False  # a dry run stopped before its end
+    indexing: "Estimate | None" = None  # the part for embedding the files, which later runs over them do not pay
 
     async def add_request(self, request: ChatRequest, model: ModelSpec, price_list: PriceList, share: float) -> None:
         """`share` is how much of the price is charged."""

@@ -8,6 +8,7 @@ A run needs its models' windows before it can start, so those are kept in a smal
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -21,7 +22,7 @@ from promptforge.base.atomic import replace_file
 from promptforge.base.folders import cache_folder
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import ModelSpec, Prices
-from promptforge.contract.chat import ChatRequest, Usage
+from promptforge.contract.chat import Usage
 from promptforge.models.providers import PROVIDERS
 
 if TYPE_CHECKING:
@@ -81,6 +82,8 @@ class PriceList:
         input, output, cached, written = (
             _rate(rates.get(f"{name}_mtok"), input_tokens) for name in ("input", "output", "cache_read", "cache_write")
         )
+        if model.is_for_embeddings:
+            output = 0
         return None if input is None or output is None else Prices(input, output, cached, written)
 
     async def window(self, model: ModelSpec) -> int | None:
@@ -122,8 +125,10 @@ def cost_of(input_tokens: float, output_tokens: float, prices: Prices) -> float:
     return (input_tokens * prices.input + output_tokens * prices.output) / 1e6
 
 
-def size_of(request: ChatRequest) -> int:
+def size_of(request: Mapping[str, Any]) -> int:
     """About how many bytes of text the model reads."""
+    if "messages" not in request:  # it is for embeddings
+        return int(request["bytes"])
     size = sum(len(str(request.get(part, ""))) for part in ("tools", "schema"))
     for message in request["messages"]:
         content = message["content"]

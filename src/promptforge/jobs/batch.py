@@ -161,6 +161,8 @@ class Batch:
                 failures[number] = outcome.error
             if outcome.estimate:
                 total.add(outcome.estimate, len(left) / len(sample))
+                if outcome.estimate.indexing and not row.file:  # all the rows share one index
+                    total.add(outcome.estimate.indexing, (1 - len(left)) / len(sample))
         return total, failures
 
     async def _read_earlier_results(self) -> None:

@@ -163,7 +163,7 @@ class ReplyIndex:
 def _replies_in(history: History) -> RunReplies:
     replies = RunReplies(history.sample)
     for call in history.standing():
-        if TRAITS[call.kind].is_paid and call.model and not call.failed:
+        if TRAITS[call.kind].is_reusable and call.model and not call.failed:
             request = replies.key_for(call.model, history.head(call), history.last_message_hash(call))
             if request:
                 replies.add(call.position, call.id, request, call.answer, call.is_copy and history.format > 2)

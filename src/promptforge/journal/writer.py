@@ -138,7 +138,7 @@ class RunWriter:
         self.add(entries.Called(self._at(event.time), *place, head_number, last_message, effect.file))
         self._calls[effect] = self._call_count
         self._call_count += 1
-        if self._replies and TRAITS[effect.kind].is_paid:
+        if self._replies and TRAITS[effect.kind].is_reusable:
             key = self._replies.key_for(self._binding[head["role"]], head, hashes[-1] if hashes else b"")
             if key:
                 self._request_keys[effect] = key

@@ -8,17 +8,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from promptforge.config.settings import Config, ModelSpec
+from promptforge.config.settings import Config, ModelSpec, Prices
 from promptforge.contract.errors import did_you_mean, usage_error
 from promptforge.contract.program import KEYWORD_RULED_OUT_BY, Role, label_of
 from promptforge.contract.spec import spelled
 from promptforge.models.in_process import ECHO, FUNCTION
-from promptforge.models.providers import PROVIDERS
+from promptforge.models.providers import PROVIDERS, provider_of
 
 # What may follow `local:`.
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STANDARD = "Qwen/Qwen3-4B-GGUF:Q4_K_M"
 STANDARD_SIZE = "2.5 GB"
+STANDARD_EMBEDDINGS = "ibm-granite/granite-embedding-97m-multilingual-r2"
 DEFAULT_WINDOW = 16384  # a model's full trained window can need tens of gigabytes
 
 _LOCAL_ALIASES = {"tiny": TINY, "local": STANDARD}
@@ -93,7 +94,40 @@ def fallbacks_of(model: ModelSpec, role: Role, config: Config) -> list[ModelSpec
 
 
 def default_model(config: Config) -> ModelSpec:
-    return _named_in(config, config.default) if config.default else next(iter(config.models.values()), _UNCHOSEN)
+    return _named_in(config, config.default) if config.default else next(iter(_chat_models(config)), _UNCHOSEN)
+
+
+def _chat_models(config: Config) -> list[ModelSpec]:
+    return [model for name, model in config.models.items() if name != config.embeddings]
+
+
+def embedding_model(name: str, catalog: Mapping[str, ModelSpec]) -> ModelSpec | None:
+    """The model of that name, as one that is asked for embeddings. There is none by the name `none`."""
+    if name in catalog:
+        return _for_embeddings(catalog[name])
+    if name == "none":
+        return None
+    provider, _, model = name.partition(":")
+    if name != "local" and not (provider in PROVIDERS and model):
+        choices = "choose `local`, `local:OWNER/REPO`, `openai:ID`, `ollama:ID`, a configured model or `none`"
+        raise usage_error(f"unknown embedding model `{name}`", did_you_mean(name, catalog) or choices)
+    return _for_embeddings(_shorthand(name, Path()))
+
+
+@cache  # as `_shorthand`
+def _for_embeddings(spec: ModelSpec) -> ModelSpec:
+    provider = provider_of(spec)
+    if spec.function or provider.is_cloud or provider.wire == "messages":
+        hint = "use `local`, Ollama, or a server with OpenAI's /embeddings"
+        raise usage_error(f"`{spec.name}` cannot be asked for embeddings", hint)
+    if spec.provider != "local":
+        wire = "ollama_embeddings" if provider.wire == "ollama" else "embeddings"
+        return replace(spec, wire=wire, prices=spec.prices and Prices(spec.prices.input, 0))
+    if is_file(spec.model) or (":" in spec.model and spec.model != STANDARD):
+        hint = "a local one is OWNER/REPO on Hugging Face, with the files onnx/model.onnx and tokenizer.json"
+        raise usage_error(f"`{spec.name}` is not an embedding model that can run here", hint)
+    model = STANDARD_EMBEDDINGS if spec.model == STANDARD else spec.model
+    return replace(spec, model=model, wire="embeddings", prices=Prices(0, 0))
 
 
 def model_named(name: str, catalog: Mapping[str, ModelSpec], folder: Path) -> ModelSpec:
@@ -137,7 +171,7 @@ def _configured(config: Config, label: str, role: Role) -> ModelSpec:
     if label in config.roles:
         return _named_in(config, config.roles[label])
     default = default_model(config)
-    able = [spec for spec in (default, *config.models.values()) if _meets(spec, role)]
+    able = [spec for spec in (default, *_chat_models(config)) if _meets(spec, role)]
     return max(able, key=lambda spec: len(set(spec.keywords) & set(role.keywords)), default=default)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
@@ -17,13 +17,16 @@ from promptforge.contract.setup import Tool
 from promptforge.plugins.tool import Arguments, Runnable
 
 if TYPE_CHECKING:
-    from promptforge.documents.search.index import Passage
+    from promptforge.documents.search.meaning import Embeddings
+    from promptforge.documents.search.passages import Passage
     from promptforge.documents.search.shelf import Index
 
 _LISTED = 200
 _READ_LINES = 200
 _READ_CHARACTERS = 20000
 _NAMED_UNREAD = 10
+_LONGEST_QUERY = 2000  # characters
+_LONGEST_CITED = 2000  # characters. Only a row can be longer
 
 
 def _tool(name: str, description: str, required: list[str], /, **parameters: tuple[str, str]) -> Tool:
@@ -61,10 +64,18 @@ class PassedFiles:
     """Serves one run."""
 
     def __init__(
-        self, files: Mapping[str, bytes], find_index: Callable[[], Index], warn: Callable[[str], None]
+        self,
+        files: Mapping[str, bytes],
+        find_index: Callable[[str | None], Index],
+        warn: Callable[[str], None],
+        embeddings: Embeddings | None = None,
+        held_out: Sequence[str] = (),
     ) -> None:
+        """`find_index` is given a column, or None for all the text. `held_out` is as in `RunSpec`."""
         self._files, self._find_index, self._warn = files, find_index, warn
-        self._has_searched = False
+        self._embeddings, self._held_out = embeddings, held_out
+        self._indexes: dict[str | None, Index] = {}
+        self._warnings: set[str] = set()
         self._turn = asyncio.Lock()  # so that searches do not each hold a thread while the index is built
 
     @cached_property
@@ -75,18 +86,28 @@ class PassedFiles:
     def tools(self) -> list[Runnable]:
         return [Runnable(_LIST, self._list), Runnable(_READ, self._read), Runnable(_SEARCH, self._search)]
 
-    async def search(self, query: str, count: int) -> list[Passage]:
+    async def search(self, query: str, count: int, column: str | None = None) -> list[Passage]:
+        if column not in self._indexes:
+            self._indexes[column] = self._find_index(column)
+        index, query = self._indexes[column], query[:_LONGEST_QUERY]
+        search = partial(index.search, query, count, skips=partial(_is_held_out, self._held_out))
+        if self._embeddings and query.strip():
+            from promptforge.documents.search.meaning import ranking_for
+
+            search = partial(search, rank=await ranking_for(index, query, self._embeddings))
         async with self._turn:
-            passages = await in_thread(self._index.search, query, count)
-        if not self._has_searched and (unread := self._index.unread):
+            passages, skipped = await in_thread(search)
+        if unread := index.unread:
             names = ", ".join(unread[:_NAMED_UNREAD]) + (", ..." if unread[_NAMED_UNREAD:] else "")
-            self._warn(f"searches leave out these files, whose text cannot be read: {names}")
-        self._has_searched = True
+            self._warn_once(f"searches leave out these files, whose text cannot be read: {names}")
+        if skipped:
+            self._warn_once(f"{skipped['name']} holds the row that is being scored, so searches leave that row out")
         return passages
 
-    @cached_property
-    def _index(self) -> Index:
-        return self._find_index()
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            self._warn(message)
 
     async def _list(self, arguments: Arguments) -> str:
         pattern, start = _text(arguments, "pattern", "").removeprefix("./"), _number(arguments, "start", 1)
@@ -113,8 +134,23 @@ class PassedFiles:
         return "\n\n".join(map(_cited, passages)) or "No passage has any of those words."
 
 
+def _is_held_out(held_out: Sequence[str], passage: Passage) -> bool:
+    """Whether it is a row with the same input and one of the same labels. A catalogue's row for that input has none."""
+    if not held_out or "row" not in passage:
+        return False
+    from promptforge.documents.search.passages import cell_text
+
+    given, *labels = map(_comparable, held_out)
+    cells = {_comparable(cell_text(cell)) for cell in passage["row"].values()}
+    return given in cells and (not labels or not cells.isdisjoint(labels))
+
+
+def _comparable(text: str) -> str:
+    return " ".join(text.casefold().split()).strip(" .?!")
+
+
 def _lines_of(files: Mapping[str, bytes], name: str) -> list[str]:
-    from promptforge.documents.search.index import citable_text
+    from promptforge.documents.search.passages import citable_text
 
     text = citable_text(name, files[name])
     return text.removesuffix("\n").split("\n") if text else []
@@ -128,8 +164,9 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _cited(passage: Passage) -> str:
-    lines = enumerate(passage["text"].split("\n"), passage["line"])
-    return "\n".join([f"{passage['name']}:{passage['line']}", *(f"{number}| {line}" for number, line in lines)])
+    text = passage["text"][:_LONGEST_CITED] + (" ..." if passage["text"][_LONGEST_CITED:] else "")
+    place = f"{passage['name']}:{passage['line']}" + (f" (page {passage['page']})" if "page" in passage else "")
+    return "\n".join([place, *(f"{number}| {line}" for number, line in enumerate(text.split("\n"), passage["line"]))])
 
 
 def _excerpt(lines: list[str], start: int, end: int, column: int) -> str:

@@ -121,6 +121,8 @@ class Passage(Shape):
     name: str
     line: int
     text: str
+    page: int | None = None
+    row: dict[str, Any] | None = None
 
 
 ANSWERS: dict[str, Any] = {

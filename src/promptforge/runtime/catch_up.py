@@ -3,7 +3,7 @@
 from typing import Any
 
 from promptforge.base.version import VERSION
-from promptforge.contract.effects import Answer, Core, Effect, Step
+from promptforge.contract.effects import TRAITS, Answer, Core, Effect, Step
 from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.journal.history import History
 from promptforge.journal.outline import RecordedCall
@@ -34,7 +34,7 @@ class CatchUp:
         for call in self._history.answered:
             if step.result is not None:
                 break
-            if call.is_moved:
+            if call.is_moved or TRAITS[call.kind].fills_a_cache:
                 continue
             effect = self._effect_for(call)
             if effect and not call.is_retried:

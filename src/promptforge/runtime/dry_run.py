@@ -64,9 +64,10 @@ async def _prepare(session: Session) -> Routes:
     spec, config, program = session.spec, session.config, session.spec.program
     setup = session.setup = new_setup(spec, session.run_id, spec.origin, session.hooks.operator is not None)
     routes = routes_for(spec, config)
-    session.learn_secrets(routes.models())
+    session.learn_secrets(routes.every_model())
     setup.limits, setup.roles_fell_back = limits_for(spec, config, routes.models()), routes.fell_back
-    setup.roles = {role: bound_model(models[0], models[0].context) for role, models in routes.by_role.items()}
+    roles = routes.of_the_program()
+    setup.roles = {role: bound_model(models[0], models[0].context) for role, models in roles.items()}
     await add_listed_windows(setup, routes, session.resources.prices)
     servers = {name for name, plugin in config.plugins.items() if plugin.command or plugin.url}
     unstarted = {name: replace(plugin, command=(), url=None) for name, plugin in config.plugins.items()}
@@ -83,7 +84,11 @@ async def _estimate_requests(session: Session, routes: Routes, estimate: Estimat
     for effect in session.outcome.requests:
         if TRAITS[effect.kind].is_paid:
             model = routes.by_role[effect.request["role"]][0]
-            await estimate.add_request(effect.request, model, session.resources.prices, share)
+            prices = session.resources.prices
+            await estimate.add_request(effect.request, model, prices, share if effect.kind == "chat" else 1)
+            if effect.request.get("of") == "passages":
+                estimate.indexing = estimate.indexing or Estimate()
+                await estimate.indexing.add_request(effect.request, model, prices, 1)
 
 
 class _Placeholders:
@@ -118,6 +123,8 @@ class _Placeholders:
                 schema = request.get("schema")
                 reply = text if schema is None else to_json(_sample(schema, schema, text, 0)).decode()
                 return {"model": "", "text": reply, "finish_reason": "stop"}
+            case "embedding", _:
+                return {"model": ""}
             case "tool", {"path": path}:
                 plugins = self._session.setup.plugins
                 tools = {f"{plugin.id}/{tool.name}": tool for plugin in plugins for tool in plugin.tools}

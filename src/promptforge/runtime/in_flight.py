@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from promptforge.contract import events
-from promptforge.contract.effects import Effect
+from promptforge.contract.effects import TRAITS, Effect
 from promptforge.contract.events import Emit, Event
 
 PATIENCE_SECONDS = 30.0
@@ -21,7 +21,7 @@ class InFlight:
         self._give_up: Callable[[Effect], object] | None = None
 
     def on_event(self, event: Event) -> None:
-        if type(event) is events.AttemptStarted:
+        if type(event) is events.AttemptStarted and TRAITS[event.effect.kind].is_reusable:
             self.effects.add(event.effect)
         elif type(event) in _ENDINGS:
             assert isinstance(event, events.CallEvent)

@@ -38,7 +38,7 @@ async def start(session: Session, replaced: Recording | None = None) -> str:
     routes = routes_for(spec, config)
     setup.limits, setup.roles_fell_back = limits_for(spec, config, routes.models()), routes.fell_back
     client = resources.client(config.limits)
-    setup.roles = {role: await client.describe(models[0]) for role, models in routes.by_role.items()}
+    setup.roles = {role: await client.describe(models[0]) for role, models in routes.of_the_program().items()}
     await add_listed_windows(setup, routes, resources.prices)
 
     world = World(session, routes)

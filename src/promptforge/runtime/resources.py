@@ -70,7 +70,7 @@ class Resources:
     def indexes(self) -> "Shelf":
         from promptforge.documents.search.shelf import Shelf
 
-        return Shelf(data_folder() / "indexes")
+        return Shelf(data_folder())
 
     @cached_property
     def replies(self) -> "SharedReplies":

@@ -144,7 +144,7 @@ class Resumption:
 
     def _warn_of_other_models(self, history: History, routes: Routes) -> None:
         for role, before in sorted(history.binding.items()):
-            name = routes.binding[role].name
+            name = routes.binding[role].name if role in routes.binding else "no model"
             if name != before.name:
                 self._session.warn(f"role `{role}` goes on with {name}, in place of {before.name}")
             elif not routes.still_has(role, before):

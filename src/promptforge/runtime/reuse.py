@@ -127,7 +127,7 @@ class EarlierReplies:
         if self.named and session.spec.warns_of_findings:  # an eval's rows do not, and they reuse unasked
             self._warn_of_other_models(self.named)
         if past:
-            asked = {(call.id, past.digest(call)): call for call in past.answered if TRAITS[call.kind].is_paid}
+            asked = {(call.id, past.digest(call)): call for call in past.answered if TRAITS[call.kind].is_reusable}
             for call in asked.values():
                 key = self._keys(past.head(call), past.last_message_hash(call))[0]
                 self._asked_before[key].append(call.chain)
@@ -147,7 +147,7 @@ class EarlierReplies:
         return [request_key(model_hash, head, last_message_hash, self._sample) for model_hash in hashes]
 
     async def _answer(self, effect: Effect) -> Answer:
-        if not TRAITS[effect.kind].is_paid or not serves_other_runs(self._routes.binding[effect.request["role"]]):
+        if not (TRAITS[effect.kind].is_reusable and serves_other_runs(self._routes.binding[effect.request["role"]])):
             return NO_ANSWER
         head, _, _, message_hashes = self._fingerprinter.fingerprint(effect.chain, effect.kind, effect.request)
         keys = self._keys(head, message_hashes[-1] if message_hashes else b"")

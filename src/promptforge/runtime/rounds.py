@@ -79,8 +79,9 @@ class Rounds:
             self._publish(events.Warned(text=text, hint=failure.hint if failure else None))
 
     async def _paid_round(self, effect: Effect, models: Sequence[ModelSpec], send: Send) -> ChatReply:
+        is_deferred = self.deferred is not None and effect.kind == "chat"  # embeddings go live, at the full price
         if not self._budget:
-            return await self._priced_round(models, send)
+            return await self._priced_round(models, send, is_deferred)
         from promptforge.cost.budget import Call
 
         model, size = models[0], size_of(effect.request)
@@ -88,7 +89,7 @@ class Rounds:
         assert prices
         place = model, effect.section, effect.line
         call = Call(place, size, effect.request.get("max_tokens") or model.max_tokens, prices)
-        if self.deferred:
+        if is_deferred:
             call.prices = Prices(prices.input * DEFERRED_SHARE, prices.output * DEFERRED_SHARE)
         if self._sent_to(effect) == model.name:
             self._budget.count_in(call)
@@ -98,13 +99,13 @@ class Rounds:
             await self._budget.admit(call, self._rank)
         usage: Usage | None = None
         try:
-            reply = await self._priced_round(models, send)
+            reply = await self._priced_round(models, send, is_deferred)
             usage = reply.get("usage", {})
             return reply
         finally:
             self._budget.settle(call, usage)
 
-    async def _priced_round(self, models: Sequence[ModelSpec], send: Send) -> ChatReply:
+    async def _priced_round(self, models: Sequence[ModelSpec], send: Send, is_deferred: bool) -> ChatReply:
         if self._prices.lacks(models[0]):
             asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self._prices.start_loading, models[0])
         reply = await send(models)
@@ -114,7 +115,7 @@ class Rounds:
                 await self._prices.load(model)
             if prices := self._prices.prices(model, usage.get("input_tokens", 0)):
                 add_cost(usage, prices)
-            if self.deferred:
+            if is_deferred:
                 for name in ("cost", "cache_saving"):
                     if name in usage:
                         usage[name] *= DEFERRED_SHARE
@@ -123,7 +124,7 @@ class Rounds:
 
 async def require_prices(routes: Routes, prices: PriceList) -> None:
     """Refuses a budget that could not be kept."""
-    for model in routes.models_and_fallbacks():
+    for model in routes.every_model():
         if prices.lacks(model):
             await prices.load(model)
         if not prices.prices(model):

@@ -8,10 +8,12 @@ from msgspec import Struct
 from promptforge.base.json import to_canonical_json
 from promptforge.base.paths import path_to_text
 from promptforge.config.settings import Config, ModelSpec
+from promptforge.contract.effects import EMBEDDINGS_ROLE
 from promptforge.contract.errors import PromptError
+from promptforge.contract.plugins import FILES
 from promptforge.contract.spec import RunSpec, spelled
 from promptforge.journal.header import Binding, ModelRecord
-from promptforge.models.binding import bind_roles, fallbacks_of
+from promptforge.models.binding import bind_roles, embedding_model, fallbacks_of
 from promptforge.models.providers import addresses
 
 
@@ -20,11 +22,18 @@ class Routes(Struct, dict=True):
     fell_back: bool = False  # a role has no node of its own there
     fallbacks: dict[str, list[ModelSpec]] = {}  # by role, in the order to try
 
+    def of_the_program(self) -> dict[str, list[ModelSpec]]:
+        """Without the embedding model, which only the runtime knows of."""
+        return {role: models for role, models in self.by_role.items() if role != EMBEDDINGS_ROLE}
+
     def models(self) -> list[ModelSpec]:
-        return [model for models in self.by_role.values() for model in models]
+        return [model for models in self.of_the_program().values() for model in models]
 
     def models_and_fallbacks(self) -> list[ModelSpec]:
         return self.models() + [model for models in self.fallbacks.values() for model in models]
+
+    def every_model(self) -> list[ModelSpec]:
+        return self.models_and_fallbacks() + self.by_role.get(EMBEDDINGS_ROLE, [])
 
     @cached_property
     def binding(self) -> Binding:
@@ -46,6 +55,8 @@ def routes_for(spec: RunSpec, config: Config) -> Routes:
         fallbacks = {
             role: fallbacks_of(model, program.roles[role], config) for role, model in bound.items() if model.fallback
         }
+        if embeddings := _embedding_model(spec, config):
+            bound[EMBEDDINGS_ROLE] = embeddings  # it has no fallback, since two models' vectors cannot be compared
         return Routes({role: [model] for role, model in bound.items()}, fallbacks=fallbacks)
     from promptforge.config.vibe import load_vibe_config
 
@@ -55,6 +66,13 @@ def routes_for(spec: RunSpec, config: Config) -> Routes:
         raise PromptError("Resume", message, hint=f"choose with {spelled('models')}")
     by_role = cluster.routes(program.roles, is_conversation=program.holds_conversations)
     return Routes(by_role, spec.confirms_other_nodes and cluster.lacks_any(program.roles))
+
+
+def _embedding_model(spec: RunSpec, config: Config) -> ModelSpec | None:
+    """A program that cannot search has none, so the choice is no part of its results."""
+    name = spec.embeddings or config.embeddings
+    model = embedding_model(name, config.models) if name else None
+    return model if model and any(plugin.id == FILES for plugin in spec.program.plugins) else None
 
 
 def _record_of(models: list[ModelSpec]) -> ModelRecord:

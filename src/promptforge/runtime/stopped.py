@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from promptforge.base.json import to_canonical_json
+from promptforge.contract.effects import EMBEDDINGS_ROLE
 from promptforge.contract.errors import usage_error
 from promptforge.contract.spec import RunSpec
 from promptforge.journal.history import History
@@ -50,7 +51,7 @@ class StoppedRun:
         has_choice_for_all = any("=" not in choice for choice in choices)
         if has_choice_for_all or self.spec.vibe_config:
             return tuple(choices)
-        binding = self.history.header.binding
+        binding = {role: model for role, model in self.history.header.binding.items() if role != EMBEDDINGS_ROLE}
         return (*(f"{role}={model.name}" for role, model in binding.items() if not model.is_implicit), *choices)
 
 

@@ -14,8 +14,8 @@ from promptforge.base.json import to_json
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import ModelSpec
 from promptforge.contract import events
-from promptforge.contract.chat import ChatReply
-from promptforge.contract.effects import TRAITS, Answer, Effect, EffectError, Step, Unanswered
+from promptforge.contract.chat import ChatReply, ChatRequest
+from promptforge.contract.effects import EMBEDDINGS_ROLE, TRAITS, Answer, Effect, EffectError, Step, Unanswered
 from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Emit
 from promptforge.contract.setup import ActivePlugin
@@ -32,6 +32,7 @@ from promptforge.runtime.threads import Stepper
 
 if TYPE_CHECKING:
     from promptforge.runtime.deferred.calls import DeferredCalls
+    from promptforge.runtime.embeddings import RunEmbeddings
     from promptforge.system.session import SystemSession
 
 _NO_PERMIT = nullcontext()
@@ -44,8 +45,17 @@ class World:
         resources, spec, hooks, config = session.resources, session.spec, session.hooks, session.config
         files = session.setup.files
         self._session, self._routes = session, routes
+        self._embeddings: RunEmbeddings | None = None
+        if EMBEDDINGS_ROLE in routes.by_role:
+            from promptforge.runtime.embeddings import RunEmbeddings
+
+            self._embeddings = RunEmbeddings(session, routes.binding[EMBEDDINGS_ROLE].hash)
         self._files = PassedFiles(
-            files, lambda: resources.indexes.index_of(files, may_store=spec.is_recorded), session.warn
+            files,
+            lambda column: resources.indexes.index_of(files, column, may_store=spec.is_recorded),
+            session.warn,
+            self._embeddings,
+            spec.held_out,
         )
         has_operator = hooks.operator is not None or session.setup.has_operator
         self._plugins = PluginSession(config, has_operator, hooks.tool_loop, resources.servers, self._files.tools)
@@ -59,7 +69,7 @@ class World:
     async def open(self, spent_earlier: float = 0) -> list[ActivePlugin]:
         """Starts the Plugins. Refuses a program whose requirements are not met."""
         session, spec = self._session, self._session.spec
-        session.learn_secrets(self._routes.models_and_fallbacks())
+        session.learn_secrets(self._routes.every_model())
         session.afterwards.push_async_callback(self._plugins.close)
         if spec.is_deferred:
             self._defer()
@@ -175,16 +185,25 @@ class World:
         return EffectError(f"the operator refused this call to {path}" + (f": {reason}" if reason else ""))
 
     async def perform(self, effect: Effect) -> Answer:
+        if not self._embeddings:
+            return await self._perform(effect)
+        with self._embeddings.serving(effect):  # a prompt searches by one kind of effect, and a model by another
+            return await self._perform(effect)
+
+    async def _perform(self, effect: Effect) -> Answer:
         request = effect.request
         match effect.kind:
             case "chat":
-                return await self._chat(effect)
+                return await self._round(effect, request)
+            case "embedding":
+                assert self._embeddings
+                return await self._embeddings.perform(effect, self._round)
             case "tool":
                 return await self._plugins.call(request)
             case "timer":
                 return await self._session.questions.sleep(effect)
             case "file" if request["form"] == "search":
-                return await self._files.search(request["query"], request["count"])
+                return await self._files.search(request["query"], request["count"], request.get("column"))
             case "file":
                 name = request["name"]
                 return await in_thread(_read_file, name, self._session.setup.files[name], request["form"])
@@ -198,16 +217,16 @@ class World:
     def _publish_stderr(self, effect: Effect, text: str) -> None:
         self._session.publish(events.StderrPrinted(text=text, chain=effect.chain, effect=effect))
 
-    async def _chat(self, effect: Effect) -> Answer:
+    async def _round(self, effect: Effect, request: ChatRequest) -> Answer:
         session = self._session
         watcher = _RoundEvents(effect, session.publish)
         on_text = watcher.text_arrived if session.hooks.streams_text else None
         concurrency = session.spec.concurrency or session.config.concurrency
 
         def send(models: Sequence[ModelSpec]) -> Awaitable[ChatReply]:
-            return self._client.complete(models, effect.request, on_text, watcher, concurrency)
+            return self._client.complete(models, request, on_text, watcher, concurrency)
 
-        if deferred := self._deferred:  # such a call holds no connection
+        if (deferred := self._deferred) and effect.kind == "chat":  # such a call holds no connection
             reply = await self._rounds.complete(effect, lambda models: deferred.complete(models[0], effect))
         else:
             async with session.hooks.call_permits or _NO_PERMIT, session.resources.connection_permits:

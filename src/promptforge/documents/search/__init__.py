@@ -1,1 +1,1 @@
-"""Full-text search of the files that a run was given."""
+"""Searches the files that a run was given, by words and by meaning."""

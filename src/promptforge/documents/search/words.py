@@ -11,9 +11,18 @@ _UNSPACED = (
     "\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 )
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_TERM = re.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
-_STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+_TERM = re.compile(rf"([{_UNSPACED}]+)|[^ {_UNSPACED}]+")
+
+_ACCENTS = "\u0300-\u036f"
+_HEBREW_POINTS = "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7"
+_ARABIC_POINTS = "\u0610-\u061a\u0640\u064b-\u065f\u0670\u06d6-\u06ed"  # with the hamza, and the stroke that stretches
+_INVISIBLE = "\u061c\u200c-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufe00-\ufe0f\ufeff"  # joiners, directions, variants
+_SOFT_HYPHEN = "\u00ad\n?"  # with the line break that it may have made
+_IGNORED = re.compile(f"{_SOFT_HYPHEN}|[{_ACCENTS}{_HEBREW_POINTS}{_ARABIC_POINTS}{_INVISIBLE}]")
+_STROKED = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
+# Alef wasla, alef maksura, the Persian yeh and kaf, and teh marbuta, which writers exchange with these.
+_ARABIC_VARIANTS = {"\u0671": "\u0627", "\u0649": "\u064a", "\u06cc": "\u064a", "\u06a9": "\u0643", "\u0629": "\u0647"}
+_PLAIN_LETTERS = str.maketrans(_STROKED | _ARABIC_VARIANTS)
 
 _FILLERS = (
     "a an and are as at be by can did do does for from how i in is it of on or our that the this to was we what when "
@@ -37,11 +46,17 @@ def phrases_of(query: str) -> list[str]:
 
 def _phrases(query: str) -> Iterator[str]:
     """Words, and each pair of neighbouring characters where we cannot tell the words apart."""
-    for found in _TERM.finditer(_folded(query)):
+    spaced = "".join(character if _is_in_a_word(character) else " " for character in _folded(query))
+    for found in _TERM.finditer(spaced):
         if not found[1] or len(found[1]) == 1:
             yield f'"{found[0]}"'
         else:
             yield from (f'"{pair}"' for pair in _pairs(found[1]))
+
+
+def _is_in_a_word(character: str) -> bool:
+    """A pattern's `\\w` would leave out the marks."""
+    return character == "_" or unicodedata.category(character)[0] in "LNM"
 
 
 def _pairs(characters: str) -> Iterator[str]:
@@ -49,6 +64,6 @@ def _pairs(characters: str) -> Iterator[str]:
 
 
 def _folded(text: str) -> str:
-    """Without case, accents and variant forms such as full-width letters."""
-    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", bare).translate(_STROKED)
+    """Without case, accents, vowel points, invisible characters and variant forms such as full-width letters."""
+    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)

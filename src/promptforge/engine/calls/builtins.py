@@ -103,10 +103,12 @@ def read_passed_file(entry: SectionEntry, name: str, form: str) -> Parking[str]:
     return str(answer)
 
 
-def search_passed_files(entry: SectionEntry, query: str, count: int | None) -> Parking[bytes]:
+def search_passed_files(entry: SectionEntry, query: str, count: int | None, column: str | None) -> Parking[bytes]:
     if count is not None and not 1 <= count <= MOST_PASSAGES:
         raise Fault(f"count must be from 1 to {MOST_PASSAGES}, got {count}")
     request = {"form": "search", "query": query, "count": count or USUAL_PASSAGES}
+    if column is not None:
+        request["column"] = column
     effect, answer = yield from entry.run.perform(entry, "file", request)
     if isinstance(answer, EffectError):
         raise Fault.of_effect(effect, answer, "lua")

@@ -88,8 +88,13 @@ function files.text(name)
   return host.wait("read_passed_file", check.text("name", name), "text")
 end
 
-function files.search(query, count)
-  return decode(host.wait("search_passed_files", check.text("query", query), check.optional_integer("count", count)))
+function files.search(query, count, options)
+  query, count = check.text("query", query), check.optional_integer("count", count)
+  check.that(options == nil or type(options) == "table", "options must be a table", options)
+  for key in pairs(options or {}) do
+    if key ~= "column" then host.fail("files.search has no option `" .. tostring(key) .. "`; it takes `column`") end
+  end
+  return decode(host.wait("search_passed_files", query, count, check.optional_text("column", options and options.column)))
 end
 
 function files.image(name)

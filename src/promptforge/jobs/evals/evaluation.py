@@ -20,9 +20,12 @@ from promptforge.base.json import to_json
 from promptforge.base.paths import path_to_text
 from promptforge.config.settings import Config
 from promptforge.contract.errors import PromptError, interrupted, usage_error
+from promptforge.contract.plugins import FILES
 from promptforge.contract.reasons import OUTAGE, STILL_RUNNING
 from promptforge.contract.spec import ANY, Origin, RunSpec, spelled
 from promptforge.cost.usage import Totals
+from promptforge.documents.search.passages import cell_text
+from promptforge.documents.tables import is_table
 from promptforge.jobs import identity
 from promptforge.jobs.data.rows import Note, Row, digest, repeated_among
 from promptforge.jobs.evals.figures import Labels, VariantFigures
@@ -72,6 +75,15 @@ class Entrant(NamedTuple):
 
 
 OnLine = Callable[[int, Line], None]  # is given the number of an entrant and each of its scored lines
+
+
+def _held_out(row: Row, shared: RunSpec) -> tuple[str, ...]:
+    """What keeps a variant from finding this row, with its label, among the examples that it searches."""
+    if not any(map(is_table, shared.files)) or all(plugin.id != FILES for plugin in shared.program.plugins):
+        return ()
+    inputs = [cell_text(value) for value in row.values.values() if not isinstance(value, bytes)]
+    others = [text for text in map(cell_text, row.columns.values()) if text.strip() and text not in inputs]
+    return (max(inputs, key=len), *others) if inputs else ()
 
 
 class Evaluation:
@@ -241,13 +253,16 @@ class Evaluation:
     async def _run(self, version: _Version, row: Row, series: str, task: Task, paid: Totals) -> RowResult:
         """Every eval gives a row the same seed and time, so that `math.random` and `sys.when` do not defeat reuse."""
         notes, row_digest = self.record.job.notes, row.digest()
-        key = f"{series}:{notes['since']}-{digest(version.digest, row_digest, version.row_files.digest_now(row)):016x}"
+        held_out = _held_out(row, version.shared)
+        row_version = digest(version.digest, row_digest, version.row_files.digest_now(row), *held_out)
+        key = f"{series}:{notes['since']}-{row_version:016x}"
         seed = f"{row_digest:016x}{digest(task.sample):016x}"
         spec = msgspec.structs.replace(
             spec_for(row, version.shared, key),
             reuse=ANY if version.shared.is_recorded else None,
             sample=task.sample,
             reuses_bad_replies=True,
+            held_out=held_out,
             origin=Origin(seed, int(notes["first_started"] * 1000), seed),
         )
         result = await self._runner.run(spec, version.uses, self.entrants[task.variant].paced_as)

@@ -29,7 +29,7 @@ _LONGEST_TEXT = 1 << 20
 
 def main() -> None:
     settings = from_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
     with open(os.dup(1), "wb") as answer:
         os.dup2(2, 1)
         try:
@@ -42,7 +42,7 @@ def main() -> None:
     threading.Event().wait()
 
 
-def _exit_with_parent() -> None:
+def exit_with_parent() -> None:
     os.read(0, 1)
     os._exit(0)
 

@@ -1,6 +1,6 @@
 """Starts the embedded model on first use, and keeps it loaded for as long as the program runs.
 
-llama.cpp runs in a child process. Its binding holds the interpreter lock while it loads a model, which
+llama.cpp and ONNX Runtime each run in a child process. They hold the interpreter lock while they load a model, which
 in our own process would freeze every other run, and Ctrl-C, for as long as that takes.
 """
 
@@ -26,6 +26,7 @@ from promptforge.models.embedded.weights import on_disk
 from promptforge.models.failures import NO_ACCESS
 
 _LIBRARIES = ("xllamacpp", "huggingface_hub", "gguf")
+_EMBEDDING_LIBRARIES = ("onnxruntime", "tokenizers", "huggingface_hub")
 _RECEIVE_SECONDS = 3600.0  # a processor can take many minutes to read a long prompt
 _CHILD_DEFAULTS = {
     "HF_HUB_VERBOSITY": "error",
@@ -37,14 +38,14 @@ _CHILD_DEFAULTS = {
 class _ModelProcess:
     """The process that serves one model. `answer` gets its address, or the reason why it could not start."""
 
-    def __init__(self, model: str, window: int, slots: int | None) -> None:
+    def __init__(self, program: str, model: str, window: int, slots: int | None) -> None:
         """With no `slots`, the process takes as many as fit in memory."""
         self.key = secrets.token_urlsafe(24)
         settings = to_json({"model": model, "window": window, "slots": slots, "key": self.key})
         self.answer: Future[dict[str, Any]] = Future()
         self.answer.set_running_or_notify_cancel()  # so that one cancelled run does not cancel it for the others
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "promptforge.models.embedded.server"],  # -P: nothing from the current folder
+            [sys.executable, "-P", "-m", f"{__package__}.{program}"],  # -P: nothing from the current folder
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
@@ -60,7 +61,7 @@ class _ModelProcess:
             self.process.stdin.write(settings + b"\n")
             answer = from_json(self.process.stdout.read())
         except (OSError, ValueError):
-            message = f"llama.cpp ended with status {self.process.wait()} while loading {model}"
+            message = f"the model's process ended with status {self.process.wait()} while loading {model}"
             answer = {"error": {"message": message, "hint": "the model may need more memory than is free"}}
         if "error" in answer:
             self._stop()
@@ -71,13 +72,15 @@ class _ModelProcess:
             self.process.kill()
 
 
-_children: dict[tuple[str, int, int | None], _ModelProcess] = {}
+_children: dict[tuple[str, str, int, int | None], _ModelProcess] = {}
 _children_lock = threading.Lock()  # each thread has its own event loop, and all share the models
 
 
 async def serve(spec: ModelSpec, confirm_download: Callable[[str], Awaitable[bool]] | None) -> ModelSpec:
     """The spec by which to reach the running model."""
-    if not all(map(find_spec, _LIBRARIES)):
+    if spec.is_for_embeddings and not all(map(find_spec, _EMBEDDING_LIBRARIES)):
+        raise EffectError(NO_ACCESS, "the embedding model's libraries are not installed", install_hint("embeddings"))
+    if not spec.is_for_embeddings and not all(map(find_spec, _LIBRARIES)):
         hint = f"{install_hint('local')}; or {how_to_choose()}"
         raise EffectError(NO_ACCESS, "the embedded model's libraries are not installed", hint)
     if is_file(spec.model) and not os.path.isfile(spec.model):
@@ -86,7 +89,8 @@ async def serve(spec: ModelSpec, confirm_download: Callable[[str], Awaitable[boo
         question = f"No model is chosen. Download {spec.model} ({STANDARD_SIZE}) and run it on this machine?"
         if not (confirm_download and await confirm_download(question)):
             raise EffectError(NO_ACCESS, "no model is chosen", how_to_choose())
-    child = _running(spec.model, spec.context or DEFAULT_WINDOW, spec.concurrency)
+    program = "embedding_server" if spec.is_for_embeddings else "server"
+    child = _running(program, spec.model, spec.context or DEFAULT_WINDOW, spec.concurrency)
     answer = await asyncio.wrap_future(child.answer)
     if "error" in answer:
         raise EffectError(**answer["error"])
@@ -99,9 +103,9 @@ async def serve(spec: ModelSpec, confirm_download: Callable[[str], Awaitable[boo
     )
 
 
-def _running(model: str, window: int, slots: int | None) -> _ModelProcess:
+def _running(program: str, model: str, window: int, slots: int | None) -> _ModelProcess:
     with _children_lock:
-        child = _children.get((model, window, slots))
+        child = _children.get((program, model, window, slots))
         if child is None or child.process.poll() is not None:
-            child = _children[model, window, slots] = _ModelProcess(model, window, slots)
+            child = _children[program, model, window, slots] = _ModelProcess(program, model, window, slots)
         return child
