@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import random
+from collections import defaultdict
+from contextlib import suppress
 
 import pytest
 from support.prompts import section
@@ -9,6 +12,10 @@ from support.recorded import asking
 
 import promptforge
 from promptforge.api import stream as streams
+from promptforge.contract import events
+from promptforge.contract.effects import Effect
+from promptforge.redaction.secrets import Secrets
+from promptforge.runtime.notices import Notices
 
 DROPPED = {"stream": f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': 'Your refund'}}]})}\n\n"}
 
@@ -26,6 +33,102 @@ def test_a_retry_comes_between_the_texts_of_two_attempts(server, write):
     for given in (events, seen):
         first, retry, second = [event for event in given if event.kind in ("text", "retry")]
         assert (first.text, retry.data["discard"], second.text) == ("Your refund", 11, result.text)
+
+
+def streamed(file, **options):
+    """The text that a reader is left with, whether it keeps one for the run or one for each chain or call."""
+    events = []
+    with suppress(promptforge.PromptError):
+        promptforge.run(file, on_event=events.append, **options)
+    return kept_of(events)
+
+
+def kept_of(events):
+    whole, by_chain, by_call = (defaultdict(str) for _ in range(3))
+    for event in events:
+        if event.kind in ("text", "retry"):
+            for texts, key in ((whole, ""), (by_chain, event.chain), (by_call, event.data["id"])):
+                texts[key] = texts[key] + event.text if event.kind == "text" else texts[key][: -event.data["discard"]]
+    assert sorted(whole[""]) == sorted("".join(by_chain.values())) == sorted("".join(by_call.values()))
+    return whole[""]
+
+
+SCHEMA = "{type = 'object', required = {'a'}}"
+TOOL = "tools.add_local('look', 'Looks.', {}, function() return 'x' end)\n"
+WRITTEN_CALL = {"reply": '<tool_call>{"name": "look", "arguments": {}}</tool_call>'}
+CUT_SHORT = {"reply": "Half a", "finish_reason": "length"}
+
+
+@pytest.mark.parametrize(
+    ("lua", "first"),
+    [
+        (f"json.infer('?', {SCHEMA})", {"reply": '{"b":1}'}),
+        (f"json.infer(messages.new():user('?'), {SCHEMA})", {"reply": '{"b":1}'}),
+        (f"{TOOL}models.loop(messages.new():user('?'))", WRITTEN_CALL),
+        ("pcall(models.infer, '?')\nmodels.infer('?')", CUT_SHORT),
+        ("pcall(models.loop, messages.new():user('?'))\nmodels.infer('?')", CUT_SHORT),
+    ],
+)
+def test_a_rejected_reply_is_taken_back(lua, first, server, write):
+    server.script = [first, {"reply": '{"a":1}'}]
+    assert streamed(write(asking(lua, front="plugins: [promptforge/json]"))) == '{"a":1}'
+    assert len(server.requests) == 2
+
+
+def test_a_reply_that_a_step_rejects_is_taken_back(server, write):
+    server.script = [CUT_SHORT]
+    pipeline = "version: 0.0.2\nname: n\nabout: a\nactions:\n- {tag: out, run: small, action: Hello}"
+    assert (streamed(write(pipeline, "p.yaml")), len(server.requests)) == ("", 1)
+
+
+@pytest.mark.parametrize(
+    "compactor",
+    [
+        "compactors.summarise",
+        "function() return messages.new():user(models.infer('Sum up.')):user('LAST') end",
+        "function() return messages.new():user(fanout('### Sum', {1})[1].text):user('LAST') end",
+    ],
+)
+def test_a_summary_is_not_streamed(compactor, server, private_home, write):
+    (private_home / "config.toml").write_text(server.config(context=3000))
+    server.script = lambda request: {
+        "reply": "Hello!" if request["messages"][-1]["content"].endswith("LAST") else "Sum."
+    }
+    lua = f"""local talk = messages.new()
+for _ = 1, 12 do talk:user(('q '):rep(300)):assistant(('a '):rep(300)) end
+pcall(models.loop, talk:user('LAST'))
+models.loop(talk, {compactor})"""
+    assert streamed(write(asking(lua, section("### Sum", "return models.infer('Sum up.')")))) == "Hello!"
+    assert len(server.requests) > 1
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_taking_back_one_arms_text_leaves_the_others(seed):
+    chance, seen, standing = random.Random(seed), [], {}
+    notices = Notices(seen.append)
+    calls = [Effect(f"0.{arm}", 0, "chat", {}) for arm in range(4)]
+
+    def publish(kind, call, **fields):
+        seen.append(event := kind(effect=call, chain=call.chain, **fields))
+        notices.observe(event, Secrets())
+
+    for letter in map(chr, range(0x100, 0x180)):
+        call, fate = chance.choice(calls), chance.choice(["text"] * 6 + ["failed", "kept", "rejected", "stopped"])
+        if fate == "text":
+            publish(events.TextArrived, call, text=letter)
+            standing[call] = standing.get(call, "") + letter
+            continue
+        if fate != "kept":
+            standing.pop(call, None)
+        if fate == "failed":
+            publish(events.AttemptFailed, call, error=None)
+            continue
+        publish(events.CallCancelled, call) if fate == "stopped" else publish(events.CallAnswered, call, answer={})
+        if fate == "rejected":
+            publish(events.Rejected, call)
+        calls[calls.index(call)] = following = Effect(call.chain, call.number + 1, "chat", {})
+        publish(events.CallStarted, following)
+    assert sorted(kept_of(seen)) == sorted("".join(standing.values()))
 
 
 def test_tools_and_questions_are_events_and_a_failure_is_raised(write):

@@ -75,6 +75,7 @@ class Effect:
     acts: bool = False  # it may change the world, so it is not repeated unasked
     file: str | None = None  # that `line` is in: a key of `Program.sources`, or None for the first file
     may_be_caught: bool = False  # it is a question of the author's own Lua, which can catch the end of input
+    is_internal: bool = False  # its reply is not for the reader, as a compactor's summary is not, so it is not streamed
 
     @property
     def id(self) -> str:

@@ -1,7 +1,7 @@
 """The one stream of what happens in a run. The journal, the terminal and Python's `on_event` all read it.
 
 No event changes a run. Whatever starts also ends, after a failure too: a run, a section, a call and an attempt.
-A core makes the events about sections, and the runtime makes those about calls.
+A core makes the events about sections, and `Rejected`. The runtime makes the others about calls.
 """
 
 from collections.abc import Callable, Sequence
@@ -224,10 +224,6 @@ class TextArrived(CallEvent):
 
     kind = "text"
 
-    @property
-    def data(self) -> None:
-        return None
-
 
 class Replied(CallEvent, kw_only=True):
     """The model named in `text` has completed a round."""
@@ -239,6 +235,12 @@ class Replied(CallEvent, kw_only=True):
     @property
     def data(self) -> dict[str, Any]:
         return dict(self.usage)
+
+
+class Rejected(CallEvent):
+    """The core will not use this call's reply. `text` says why."""
+
+    kind = "rejected"
 
 
 class Retrying(CallEvent, kw_only=True):

@@ -85,6 +85,7 @@ class Run:
             request = request | {"role": qualified(request["role"], self.file)}
         file, line = self.place(entry.line)
         effect = Effect(chain.id, chain.effects, kind, request, entry.section.name, line, acts, file, may_be_caught)
+        effect.is_internal = chain.works_for_a_compactor
         chain.effects += 1
         blocked = "chat" if kind == "chat" else "tool_call"
         return effect, (yield from self.scheduler.await_answer(chain.task, effect, blocked))

@@ -88,6 +88,7 @@ class Chain(Struct, eq=False):
     var_changes: dict[str, str | None] = {}  # see shown_var.py
     section: Section | None = None
     calling: bool = False
+    compacting_from: int | None = None  # while a compactor runs, the number of the first child that it may start
 
     entries: int = 0
     children: int = 0
@@ -106,6 +107,17 @@ class Chain(Struct, eq=False):
     def next_child_id(self) -> str:
         self.children += 1
         return f"{self.id}.{self.children - 1}"
+
+    @property
+    def works_for_a_compactor(self) -> bool:
+        if self.compacting_from is not None:
+            return True
+        chain = self
+        while parent := chain.parent:
+            if parent.compacting_from is not None and int(chain.id.rpartition(".")[2]) >= parent.compacting_from:
+                return True
+            chain = parent
+        return False
 
 
 class SectionEntry(Struct, eq=False):

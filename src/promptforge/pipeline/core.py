@@ -13,7 +13,7 @@ from typing import Any
 from promptforge.contract.chat import ChatReply, ChatRequest, Message
 from promptforge.contract.effects import OVER_LIMIT, Answer, Effect, EffectError, Step
 from promptforge.contract.errors import PromptError
-from promptforge.contract.events import Emit, Progressed, SectionEnded, SectionStarted, StepSkipped, Warned
+from promptforge.contract.events import Emit, Progressed, Rejected, SectionEnded, SectionStarted, StepSkipped, Warned
 from promptforge.contract.setup import Setup
 from promptforge.pipeline.candidates import Chooser, Items
 from promptforge.pipeline.model import Action, Pipeline
@@ -119,6 +119,7 @@ class PipelineCore:
         try:
             return reply_text(reply, self._setup.edition, lambda text: self._emit(Warned(text=text, line=effect.line)))
         except EffectError as error:
+            self._emit(Rejected(text=error.message, chain=effect.chain, effect=effect))
             raise _failure("Completion", effect, error) from None
 
     def _resume(self, answer: Answer) -> None:

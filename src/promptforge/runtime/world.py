@@ -220,7 +220,7 @@ class World:
     async def _round(self, effect: Effect, request: ChatRequest) -> Answer:
         session = self._session
         watcher = _RoundEvents(effect, session.publish)
-        on_text = watcher.text_arrived if session.hooks.streams_text else None
+        on_text = watcher.text_arrived if session.hooks.streams_text and not effect.is_internal else None
         concurrency = session.spec.concurrency or session.config.concurrency
 
         def send(models: Sequence[ModelSpec]) -> Awaitable[ChatReply]:

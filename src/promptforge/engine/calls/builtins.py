@@ -12,7 +12,7 @@ from promptforge.contract.errors import did_you_mean
 from promptforge.contract.plugins import MOST_PASSAGES, USUAL_PASSAGES
 from promptforge.contract.spec import spelled
 from promptforge.engine.arguments import for_lua
-from promptforge.engine.calls.models import new_request, text_round
+from promptforge.engine.calls.models import MISFIT, new_request, reject, text_round
 from promptforge.engine.conversation import BYTES_PER_TOKEN
 from promptforge.engine.faults import Fault
 from promptforge.engine.schema import TYPED_ROUNDS, Schema, no_fitting_reply, parsed, read_typed
@@ -52,6 +52,7 @@ def infer_json(entry: SectionEntry, handle: str | None, prompt: str, schema_text
         value, miss = read_typed(reply, schema, edition)
         if miss is None:
             return for_lua("reply", to_json(value), edition)
+        reject(entry, effect, MISFIT)
         told = correction(miss, schema_text)
         messages = [*messages, {"role": "assistant", "content": reply}, {"role": "user", "content": told}]
     raise no_fitting_reply(miss, effect.id)

@@ -29,6 +29,10 @@ _SMALLEST_PIECE = 64  # bytes
 _TOKENS_PER_WORD = 2  # on the safe side
 
 
+def set_compacting(entry: SectionEntry, is_compacting: bool) -> None:
+    entry.chain.compacting_from = entry.chain.children if is_compacting else None
+
+
 def conversation_size(entry: SectionEntry) -> tuple[int, int]:
     """The tokens of the conversation that overflowed: by the estimate alone, and with the provider's last count."""
     assert entry.conversation
@@ -178,4 +182,4 @@ def _start_of(text: bytes, most: int) -> bytes:
     return text[: next(chunk_lengths(text, most), 0)]
 
 
-CALLS = (conversation_size, check_compacted, summarise_records)
+CALLS = (set_compacting, conversation_size, check_compacted, summarise_records)

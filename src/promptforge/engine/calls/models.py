@@ -11,6 +11,7 @@ from promptforge.contract.corrections import correction
 from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.endings import Ending, ending_of
 from promptforge.contract.errors import did_you_mean
+from promptforge.contract.events import Rejected
 from promptforge.engine.arguments import for_lua
 from promptforge.engine.calls.batches import Slip, batch_of, check_is_no_call
 from promptforge.engine.calls.tools import check_alias, offers
@@ -33,6 +34,8 @@ _CUT_SHORT_HINTS = {
 # What a round tells loop.lua: `text` and the reply, `overflow` and the reason, or one of these with JSON: `calls`,
 # `written call`, and where there is a schema, `value` and `miss`.
 Outcome = tuple[str, str | bytes]
+MISFIT = "the reply does not satisfy the schema"
+_ASKED_AGAIN = {"miss": MISFIT, "written call": "the reply is a tool call written as text"}
 
 
 def _selection_of(handle: str) -> Selection:
@@ -146,9 +149,18 @@ def text_round(entry: SectionEntry, request: ChatRequest) -> Parking[tuple[Effec
 def reply_text(entry: SectionEntry, effect: Effect, answer: ChatReply | EffectError) -> str:
     """Raises `Fault` for any answer but a whole text."""
     reply = _accepted(entry, effect, answer)
-    if reply.get("tool_calls"):
-        raise Fault("model inference received tool calls but no tools were advertised", cause=effect.id)
-    return _final_text(entry, effect, reply)
+    try:
+        if reply.get("tool_calls"):
+            raise Fault("model inference received tool calls but no tools were advertised", cause=effect.id)
+        return _final_text(entry, effect, reply)
+    except Fault as fault:
+        reject(entry, effect, fault.message)
+        raise
+
+
+def reject(entry: SectionEntry, effect: Effect, why: str) -> None:
+    """Has whatever was streamed of the reply taken back."""
+    entry.run.emit(Rejected(text=why, chain=effect.chain, effect=effect))
 
 
 def infer(entry: SectionEntry, handle: str | None, prompt: str) -> Parking[str]:
@@ -203,7 +215,29 @@ def loop_round(
         return "overflow", "provider"
     reply = _accepted(entry, effect, answer)
     _set_anchor(entry.chain, request, reply)
-    offered = {tool["name"] for tool in tools}
+    try:
+        outcome = _outcome_of(entry, effect, reply, answered_calls, slipped_rounds, schema, schema_text, misses)
+    except Fault as fault:
+        reject(entry, effect, fault.message)
+        raise
+    if why := _ASKED_AGAIN.get(outcome[0]):
+        reject(entry, effect, why)
+    return outcome
+
+
+def _outcome_of(
+    entry: SectionEntry,
+    effect: Effect,
+    reply: ChatReply,
+    answered_calls: bool,
+    slipped_rounds: int,
+    schema: Schema | None,
+    schema_text: str | None,
+    misses: int,
+) -> Outcome:
+    edition, conversation = entry.run.setup.edition, entry.conversation
+    assert conversation
+    offered = {tool["name"] for tool in effect.request.get("tools", ())}
     if reply.get("tool_calls"):
         _check_ending(entry, effect, reply["finish_reason"])
         batch = batch_of(entry, reply, offered, conversation.call_ids)

@@ -96,14 +96,19 @@ function loop.summarise()
   return shorter
 end
 
-local OVERFLOW_ENDS = { __close = function(overflow) entry.overflow = overflow.outer end }
+local function set_overflow(overflow)
+  entry.overflow = overflow
+  host.ask("set_compacting", overflow ~= nil)
+end
+
+local OVERFLOW_ENDS = { __close = function(overflow) set_overflow(overflow.outer) end }
 
 -- Puts the compactor's shorter list into `list`, which stays as it is if that is refused.
 local function compact(list, compactor, model, reason)
   local size, counted = host.ask("conversation_size")
   local overflow <close> = setmetatable(
     { list = list, model = model, reason = reason, size = size, counted = counted, outer = entry.overflow }, OVERFLOW_ENDS)
-  entry.overflow = overflow
+  set_overflow(overflow)
   local shorter = compactor(reason)
   shorter = type(shorter) == "table" and engine.marks.contents(shorter) or nil
   host.ask("check_compacted", shorter and data.encode_argument("the compactor's list", shorter), size)
