@@ -1,11 +1,11 @@
 """Each call of the API, written once."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal, Self, TypeVar, Unpack, cast
 
 from promptforge.api.background import CallBack
 from promptforge.api.batch import BatchCall, BatchResult
@@ -19,16 +19,19 @@ from promptforge.api.options import (
     CallbackOptions,
     DryRunOptions,
     EvalOptions,
+    Model,
     Options,
     ResumeOptions,
     StrPath,
     check_count,
     check_pruning,
     field_values,
+    models_by_role,
 )
 from promptforge.api.prompt import Prompt, config_and_program, file_and_config, spec_for
-from promptforge.api.result import Result, in_python_terms, result_of
+from promptforge.api.result import Data, Result, in_python_terms, result_of
 from promptforge.api.stream import Feed, Stream
+from promptforge.api.typed import output_type_for
 from promptforge.base.threads import in_thread
 from promptforge.contract.errors import Waiting, usage_error
 from promptforge.contract.limits import Limits
@@ -44,6 +47,7 @@ from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.waiting import waiting_of
 
 Start = Callable[[Hooks, inner.Runtime], Awaitable[Outcome]]
+_Options = TypeVar("_Options", bound=Mapping[str, Any])
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,20 +86,39 @@ class Calls:
     def __init__(self, host: Host, call_back: CallBack | None = None) -> None:
         """With `call_back`, plain callbacks are called in the thread that waits."""
         self._host, self._call_back = host, call_back
+        self._model: Model | Mapping[str, Model] | None = None
 
-    async def arun(self, file: StrPath | Prompt, args: Arguments = None, **options: Unpack[Options]) -> Result:
+    async def arun(
+        self,
+        file: StrPath | Prompt,
+        args: Arguments = None,
+        *,
+        output_type: type[Data] | None = None,
+        **options: Unpack[Options],
+    ) -> Result[Data]:
         """Runs a prompt or a pipeline to its end. `args` is a raw string, or the declared arguments by name.
+
+        With `output_type`, the result's `data` is validated as that Pydantic model, dataclass or `TypedDict`.
 
         Raises `PromptError` if it fails. `run` calls plain callbacks in the calling thread, and Ctrl-C cancels it.
         `arun` runs callbacks and async tools on the caller's loop, and cancelling the task cancels it.
         """
-        return await self._run(file, args, options, None)
+        return await self._run(file, args, output_type, options, None)
 
-    def astream(self, file: StrPath | Prompt, args: Arguments = None, **options: Unpack[Options]) -> Stream:
+    def astream(
+        self,
+        file: StrPath | Prompt,
+        args: Arguments = None,
+        *,
+        output_type: type[Data] | None = None,
+        **options: Unpack[Options],
+    ) -> Stream[Data]:
         """A run as an `async with` block, in which the stream yields its events and then has its `result`."""
-        return Stream(partial(self._run, file, args, options))
+        return Stream(partial(self._run, file, args, output_type, options))
 
-    async def aresume(self, run: str, **options: Unpack[ResumeOptions]) -> Result:
+    async def aresume(
+        self, run: str, *, output_type: type[Data] | None = None, **options: Unpack[ResumeOptions]
+    ) -> Result[Data]:
         """Goes on with a recorded run, named by its id or its `run_id`.
 
         `answer` is for the question whose id is `question`, and `reason` tells the model why the answer is no.
@@ -106,10 +129,11 @@ class Calls:
             return await runtime.resume(stopped, changes, replace(hooks, answer=answer))
 
         with in_python_terms():
+            options, typed = self._with_own_model(options), output_type_for(output_type)
             config = absolute(options.get("config")) or self._host.config_path
             changes = run_fields(field_values(RESUME, options) | {"config": config})
             answer = given_answer(options.get("answer"), options.get("question"), options.get("reason"))
-            return result_of(await self._outcome(start, options, options.get("config")))
+            return result_of(await self._outcome(start, options, options.get("config")), typed)
 
     async def adry_run(
         self, file: StrPath | Prompt, args: Arguments = None, **options: Unpack[DryRunOptions]
@@ -124,6 +148,7 @@ class Calls:
             return await runtime.dry_run(await spec_for(program, given, config.limits), hooks)
 
         with in_python_terms():
+            options = self._with_own_model(options)
             given = field_values(DRY_RUN, {**options, "args": args})
             source, named = file_and_config(file, options.get("config"))
             return dry_run_of(await self._outcome(start, options, named))
@@ -140,6 +165,7 @@ class Calls:
             return await runtime.record_again(Path(recording), changes, hooks)
 
         with in_python_terms():
+            options = self._with_own_model(options)
             changes = run_fields(field_values(UPDATE, options) | {"config": None})
             outcome = await self._outcome(start, options, options.get("config"))
             if "recording" not in outcome.saved:  # else any failure is the one that the recording expects
@@ -151,7 +177,8 @@ class Calls:
         """Runs a file for each row of `data` that has no success in `out` yet. A row's failure raises nothing."""
         with in_python_terms():
             source, config = file_and_config(file, options.get("config"))
-            return await self._host.use(config, BatchCall(source, Path(data), Path(out), options).run)
+            call = BatchCall(source, Path(data), Path(out), self._with_own_model(options))
+            return await self._host.use(config, call.run)
 
     async def aestimate_batch(
         self, file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]
@@ -159,11 +186,13 @@ class Calls:
         """What `batch` would cost with the same arguments, from dry runs of some of its rows. It writes nothing."""
         with in_python_terms():
             source, config = file_and_config(file, options.get("config"))
-            return await self._host.use(config, BatchCall(source, Path(data), Path(out), options).estimate)
+            call = BatchCall(source, Path(data), Path(out), self._with_own_model(options))
+            return await self._host.use(config, call.estimate)
 
     async def aevaluate(self, path: StrPath, **options: Unpack[EvalOptions]) -> EvalResult:
         """Runs an eval file, paying only for what has changed. An unmet `require` only leaves `ok` false."""
         with in_python_terms():
+            options = self._with_own_model(options)
             work = partial(run_eval, Path(path), field_values(EVAL, options), function_hooks(options))
             return await self._host.use(options.get("config"), work)
 
@@ -222,12 +251,18 @@ class Calls:
             pruned = await self._host.use(None, lambda runtime: prune(runtime.journal, days, keep, outputs))
         return Removed(pruned.count_of_runs, pruned.outputs + pruned.replaced)
 
-    async def _run(self, file: StrPath | Prompt, args: Arguments, options: Options, feed: Feed | None) -> Result:
+    async def _run(
+        self, file: StrPath | Prompt, args: Arguments, output_type: object, options: Options, feed: Feed | None
+    ) -> Result:
         with in_python_terms():
+            options, typed = self._with_own_model(options), output_type_for(output_type)
             given = field_values(RUN, {**options, "args": args})
             source, config = file_and_config(file, options.get("config"))
             start = partial(_start, source, given, options.get("replay"))
-            return result_of(await self._outcome(start, options, config, feed))
+            return result_of(await self._outcome(start, options, config, feed), typed)
+
+    def _with_own_model(self, options: _Options) -> _Options:
+        return cast(_Options, {**options, "model": self._model}) if self._model else options
 
     async def _outcome(
         self, start: Start, options: CallbackOptions, config: StrPath | None, feed: Feed | None = None
@@ -240,9 +275,12 @@ class Calls:
 class Runtime(Calls):
     """The async calls, with connections, a journal and a thread that end with its block."""
 
-    def __init__(self, config: StrPath | None = None) -> None:
+    def __init__(self, config: StrPath | None = None, *, model: Model | Mapping[str, Model] | None = None) -> None:
+        """`model` serves every call, in place of any that the call names, so that a test can replace a service's."""
+        models_by_role(model)  # which refuses a wrong type
         self._own = OwnHost(config)
         super().__init__(self._own)
+        self._model = model
 
     async def __aenter__(self) -> Self:
         with in_python_terms():

@@ -7,8 +7,9 @@ from datetime import timedelta
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, ClassVar, Literal, Protocol, TypedDict
 
+from promptforge.api.typed import plain_arguments
 from promptforge.contract.chat import Message
 from promptforge.contract.errors import did_you_mean, require_utf8, usage_error
 from promptforge.contract.events import Event
@@ -27,9 +28,19 @@ from promptforge.contract.spec import (
 )
 from promptforge.models.in_process import FUNCTION
 
+
+class _Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+class _PydanticModel(Protocol):
+    def model_dump(self) -> dict[str, Any]: ...
+
+
 StrPath = str | PathLike[str]
 Content = str | bytes | PathLike[str]  # a string is the text itself, never a file's name
-Arguments = str | Mapping[str, object] | None
+NamedArguments = Mapping[str, object] | _Dataclass | _PydanticModel
+Arguments = str | NamedArguments | None
 Reply = str | Mapping[str, object]  # the text, or `text` and `tool_calls`
 Model = str | Callable[[list[Message]], Reply | Awaitable[Reply]]
 
@@ -94,7 +105,7 @@ class ResumeOptions(CallbackOptions, total=False):
 
 
 class _JobOptions(_NewRunOptions, total=False):
-    args: Mapping[str, object] | None  # the same for all rows
+    args: NamedArguments | None  # the same for all rows
     column: str | None
     limit: int | None
     fresh: bool
@@ -165,7 +176,10 @@ def _unexpected(keyword: str, command: frozenset[str]) -> TypeError:
 def _converted(field: str, value: Any) -> object:
     option, kind = option_of(field), value_type(field)
     if field == "arguments":
-        _check_type("the arguments must be a string or a mapping", value, str | Mapping)
+        value = plain_arguments(value)
+        _check_type(
+            "the arguments must be a string or a mapping, a dataclass or a Pydantic model", value, str | Mapping
+        )
     elif field == "input":
         _check_type("the input must be text, bytes or a Path", value, str | bytes | PathLike)
     elif field == "files":

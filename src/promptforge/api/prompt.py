@@ -10,7 +10,7 @@ from promptforge.api.options import (
     Options,
     StrPath,
 )
-from promptforge.api.result import Result, in_python_terms
+from promptforge.api.result import Data, Result, in_python_terms
 from promptforge.base.threads import in_thread
 from promptforge.config.reader import config_for_reading
 from promptforge.config.settings import Config
@@ -34,20 +34,26 @@ class Prompt:
     _program: Program = field(repr=False)
     _config: str | None = field(repr=False)
 
-    def run(self, args: Arguments = None, **options: Unpack[Options]) -> Result:
+    def run(
+        self, args: Arguments = None, *, output_type: type[Data] | None = None, **options: Unpack[Options]
+    ) -> Result[Data]:
         from promptforge.api import run
 
-        return run(self, args, **options)
+        return run(self, args, output_type=output_type, **options)
 
-    async def arun(self, args: Arguments = None, **options: Unpack[Options]) -> Result:
+    async def arun(
+        self, args: Arguments = None, *, output_type: type[Data] | None = None, **options: Unpack[Options]
+    ) -> Result[Data]:
         from promptforge.api import arun
 
-        return await arun(self, args, **options)
+        return await arun(self, args, output_type=output_type, **options)
 
-    def astream(self, args: Arguments = None, **options: Unpack[Options]) -> "Stream":
+    def astream(
+        self, args: Arguments = None, *, output_type: type[Data] | None = None, **options: Unpack[Options]
+    ) -> "Stream[Data]":
         from promptforge.api import astream
 
-        return astream(self, args, **options)
+        return astream(self, args, output_type=output_type, **options)
 
 
 def load(file: StrPath, *, config: StrPath | None = None) -> Prompt:

@@ -2,17 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+from promptforge.api.typed import OutputType
 from promptforge.contract.errors import PromptError
 from promptforge.contract.spec import speaks_python
 from promptforge.cost.usage import Totals
+from promptforge.redaction.secrets import Secrets
 from promptforge.runtime.outcome import Outcome
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Data = typing_extensions.TypeVar("Data", default=Any)  # `typing` has defaults only from Python 3.13
+else:
+    Data = TypeVar("Data")
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class Result(Generic[Data]):
     text: str
     output: str | None  # the declared output, if it was written
     logs: list[str]
@@ -20,14 +29,14 @@ class Result:
     usage: Totals
     run: str
     files: dict[str, bytes] = field(repr=False)  # the store at the end
-    data: Any = field(default=None, repr=False)  # the text decoded, if it is a JSON object or array
+    data: Data = field(repr=False)  # an `output_type`, or else the text decoded if it is a JSON object or array
     verdict: Literal["pass", "fail"] | None = None  # "fail" if `fail_if` held
 
     def __str__(self) -> str:
         return self.text
 
 
-def result_of(outcome: Outcome) -> Result:
+def result_of(outcome: Outcome, output_type: OutputType | None = None) -> Result:
     outcome.error = outcome.error or (outcome.verdict.error if outcome.verdict else None)
     if outcome.error:
         outcome.files = {}  # the error's traceback refers to the outcome, and would keep its store alive
@@ -40,7 +49,18 @@ def result_of(outcome: Outcome) -> Result:
     verdict = outcome.verdict.word if outcome.verdict else None
     assert verdict != "error"
     logs, warnings = outcome.logs, outcome.warnings
-    return Result(outcome.result, output, logs, warnings, outcome.usage, outcome.run, files, outcome.data, verdict)
+    result = Result(outcome.result, output, logs, warnings, outcome.usage, outcome.run, files, outcome.data, verdict)
+    return _typed(result, output_type, outcome.secrets or Secrets()) if output_type else result
+
+
+def _typed(result: Result, output_type: OutputType, secrets: Secrets) -> Result:
+    try:
+        return replace(result, data=output_type.validated(result.data))
+    except ValueError as misfit:
+        message = secrets.mask(f"the result does not fit {output_type.name}: {misfit}")
+    error = PromptError("Result", message, hint="the run succeeded, and this error's `result` has what it gave")
+    error.run, error.usage, error.result = result.run, result.usage, result
+    raise error
 
 
 @contextmanager

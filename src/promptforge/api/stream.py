@@ -4,9 +4,9 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Self
+from typing import Generic, Self
 
-from promptforge.api.result import Result
+from promptforge.api.result import Data, Result
 from promptforge.base.threads import on_loop
 from promptforge.contract import events
 from promptforge.contract.effects import Effect
@@ -73,7 +73,7 @@ class Feed:
 
     def _is_joined(self, event: Event) -> bool:
         if isinstance(event, events.Retrying):
-            self._growing.pop(event.effect, None)
+            self._growing.clear()  # later text must stay behind what is taken back
         elif isinstance(event, events.TextArrived):
             if earlier := self._growing.get(event.effect):
                 earlier.text += event.text
@@ -93,10 +93,10 @@ class Feed:
         return isinstance(event, events.SectionStarted | events.Progressed)
 
 
-class Stream:
+class Stream(Generic[Data]):
     """Entering it starts the run, and leaving it cancels a run that has not ended."""
 
-    def __init__(self, run: Callable[[Feed], Awaitable[Result]]) -> None:
+    def __init__(self, run: Callable[[Feed], Awaitable[Result[Data]]]) -> None:
         self._run = run
         self._started: tuple[Feed, asyncio.Future[Result]] | None = None
 
@@ -127,7 +127,7 @@ class Stream:
         raise StopAsyncIteration
 
     @property
-    def result(self) -> Result:
+    def result(self) -> Result[Data]:
         """Once the events have been read. Raises the run's failure."""
         task = self._parts()[1]
         if not task.done() or task.cancelled():

@@ -67,6 +67,7 @@ class PromptError(Exception):
         self.waiting: Waiting | None = None  # set if the run can go on once a person has answered
         self.run: str | None = None  # the Python API fills in these two, for a run that had started
         self.usage: Spending | None = None
+        self.result: Any = None  # the Python API's `Result`, if only its `output_type` failed
 
     def __str__(self) -> str:
         return self.message

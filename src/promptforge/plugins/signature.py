@@ -36,7 +36,7 @@ class Signature:
         self.schema = self._model.model_json_schema(schema_generator=_Untitled)
         del self.schema["title"]
         self.description = inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
-        self.returns_data = _is_data(signature.return_annotation)
+        self.returns_data = is_data(signature.return_annotation)
 
     def bind(self, arguments: Arguments) -> partial[Any]:
         """The call, ready to make, with each argument turned into its annotated type."""
@@ -79,7 +79,7 @@ def _model(parameters: list[Parameter], takes_others: bool) -> type[BaseModel]:
         hint = Any if parameter.annotation is parameter.empty else _described(parameter.annotation)
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[_field_name(parameter)] = (Annotated[hint, Field(alias=parameter.name)], default)
-    with _standard_typed_dicts():
+    with standard_typed_dicts():
         return create_model("Arguments", __config__=ConfigDict(extra="allow" if takes_others else "forbid"), **fields)
 
 
@@ -92,7 +92,7 @@ def _described(hint: Any) -> Any:
 
 
 @contextmanager
-def _standard_typed_dicts() -> Iterator[None]:
+def standard_typed_dicts() -> Iterator[None]:
     """On Python 3.11 pydantic refuses `typing.TypedDict`, which loses only inherited pydantic settings there."""
     before = getattr(_generate_schema, "_SUPPORTS_TYPEDDICT", True)
     _generate_schema._SUPPORTS_TYPEDDICT = True
@@ -102,13 +102,13 @@ def _standard_typed_dicts() -> Iterator[None]:
         _generate_schema._SUPPORTS_TYPEDDICT = before
 
 
-def _is_data(hint: Any) -> bool:
+def is_data(hint: Any) -> bool:
     """Whether a value of this type is a JSON object or array, or else None."""
     origin, members = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        return _is_data(members[0])
+        return is_data(members[0])
     if origin in (Union, UnionType):
-        return all(_is_data(member) for member in members if member is not NoneType)
+        return all(is_data(member) for member in members if member is not NoneType)
     kind = origin or hint
     if not isinstance(kind, type) or issubclass(kind, str | bytes):
         return False
