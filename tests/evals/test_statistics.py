@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from promptforge.jobs.evals.statistics import mean_interval, paired_difference
+from promptforge.jobs.evals.statistics import adjusted, corrected_interval, is_noise, mean_interval, paired_difference
 
 seeded = settings(max_examples=150, derandomize=True, deadline=None)
 SIZES = st.one_of(st.integers(2, 40), st.integers(41, 5000))
@@ -79,3 +79,43 @@ def test_few_rows_that_differ_alike_prove_nothing():
     assert mean_interval([3.0], 1, False) == (3, None, None)
     assert paired_difference([2, 3, 4], [1, 2, 3], 1, False).within_noise
     assert not paired_difference([2] * 6, [1] * 6, 1, False).within_noise
+
+
+@pytest.mark.parametrize(("tests", "repeat", "is_boolean"), [(1, 1, True), (8, 1, True), (8, 3, True), (8, 1, False)])
+def test_an_unchanged_noisy_prompt_seldom_seems_to_fall_however_many_scores_it_has(tests, repeat, is_boolean):
+    generator, alarms = random.Random(1), 0
+
+    def samples(shares):
+        draws = [generator.random() / share for share in shares for _ in range(repeat)]
+        return [draw < 1 for draw in draws] if is_boolean else draws
+
+    for _ in range(200):
+        shares = [generator.uniform(0.3, 1) for _ in range(40)]
+        changes = [paired_difference(samples(shares), samples(shares), repeat, is_boolean) for _ in range(tests)]
+        ps = adjusted([own.p for own in changes])
+        alarms += any(own.mean < 0 and not is_noise(p) for own, p in zip(changes, ps, strict=True))
+    assert alarms <= 10
+
+
+@pytest.mark.parametrize(("false_yes", "false_no", "labels"), [(0.25, 0.05, 100), (0.05, 0, 30), (0.5, 0.5, 50)])
+def test_a_corrected_interval_holds_peoples_figure_and_is_no_wider_than_their_labels_give(false_yes, false_no, labels):
+    generator, hits, width, plain_width = random.Random(1), 0, 0, 0
+    for _ in range(400):
+        people = [generator.random() < 0.4 for _ in range(500)]
+        judge = [generator.random() < (1 - false_no if label else false_yes) for label in people]
+        found = corrected_interval(judge, 1, list(zip(judge, people, strict=True))[:labels], True)
+        plain = mean_interval(people[:labels], 1, True)
+        hits += found.low <= 0.4 <= found.high
+        width, plain_width = width + found.high - found.low, plain_width + plain.high - plain.low
+    assert hits >= 370 and width < plain_width * (1.01 if false_yes == 0.5 else 0.85)
+
+
+@seeded
+@given(st.integers(), st.integers(2, 50), st.integers(2, 5), st.booleans())
+def test_copies_of_the_rows_change_no_figure(seed, count, copies, is_boolean):
+    generator = random.Random(seed)
+    own, first = (coins(generator, count) for _ in range(2))
+    groups = list(range(count)) * copies
+    assert mean_interval(own * copies, 1, is_boolean, groups) == close(mean_interval(own, 1, is_boolean))
+    expected = paired_difference(own, first, 1, is_boolean)
+    assert paired_difference(own * copies, first * copies, 1, is_boolean, groups).p == close(expected.p)

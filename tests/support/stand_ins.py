@@ -29,12 +29,11 @@ def _tidier(request):
 
 
 def _sorter(request):
-    """Takes any mention of an invoice for billing, unless it has been told better."""
+    """Takes any mention of an invoice for billing, and is too ready to obey a rule."""
     text = last_text(request)
-    is_told_better = "crashes" in text and "broken is a bug" in text
-    category = "request" if "Please add" in text else "bug"
-    if ("charged" in text or "invoice" in text) and not is_told_better:
-        category = "billing"
+    category = "billing" if "charged" in text or "invoice" in text else "bug"
+    if "Please add" in text or "If in doubt" in text:
+        category = "request"
     return {"reply": json.dumps({"category": category}), "usage": {"prompt_tokens": 80, "completion_tokens": 6}}
 
 

@@ -201,10 +201,19 @@ class Calls:
         with in_python_terms():
             return await in_thread(_findings, list(map(Path, paths)), absolute(config) or self._host.config_path, fix)
 
-    async def aruns(self, limit: int | None = 20, *, waiting: bool = False) -> list[RunInfo]:
-        """The latest recorded runs, newest first. With `waiting`, only those that wait for an answer."""
+    async def aruns(
+        self, limit: int | None = 20, *, waiting: bool = False, file: StrPath | None = None
+    ) -> list[RunInfo]:
+        """The latest recorded runs, newest first. With `waiting`, only those that wait for an answer.
+
+        With `file`, only the runs of that file, and none that an eval made.
+        """
         with in_python_terms():
             check_count("limit", limit, 0)
+            if file is not None:
+                path = str(Path(file).absolute())
+                of_file = await self._host.use(None, lambda runtime: runtime.journal.runs_of(path, limit, waiting))
+                return list(map(_info, of_file))
             count = -1 if limit is None else limit  # SQLite's word for no limit
             found = await self._host.use(None, lambda runtime: runtime.journal.latest(count, waiting))
         return list(map(_info, found))

@@ -13,28 +13,43 @@ from promptforge.base.words import cost_text, counted, duration
 from promptforge.cli import options
 from promptforge.cli.run_report import local_time, report_lines
 from promptforge.cli.running import with_runtime
-from promptforge.cli.show import print_json, print_table
+from promptforge.cli.show import print_json, print_note, print_table
+from promptforge.contract.errors import usage_error
 from promptforge.journal import removal
 from promptforge.reports.recorded import read_run
 from promptforge.reports.report import report_json, summary_json
 
 _COLUMNS = ("RUN", "STARTED", "STATUS", "TIME", "CALLS", "COST", "NAME")
+_LISTED = 20
 _LONGEST_QUESTION = 500
 _LINES_AT_ONCE = 1000
 
 
 @click.group("runs", invoke_without_command=True)
-@click.option("-n", "--limit", type=click.IntRange(1, 2**62), default=20, metavar="N", help="How many to list (20).")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, 2**62), metavar="N", help="How many to list (20), or to write (all)."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
 @click.option("--waiting", is_flag=True, help="List only the runs that are waiting for an answer.")
-def command(limit: int, as_json: bool, waiting: bool) -> None:
+@click.option("--file", type=options.PATH, metavar="PATH", help="Only this file's runs, and none that an eval made.")
+@click.option("--out", type=options.PATH, metavar="TABLE", help="With --file: write them as a new data set.")
+def command(limit: int | None, as_json: bool, waiting: bool, file: Path | None, out: Path | None) -> None:
     """List the latest recorded runs, newest first.
 
     Wherever a RUN is asked for, the start or the end of its id is enough.
     """
     if click.get_current_context().invoked_subcommand:
         return
-    runs = [summary_json(run) for run in with_runtime(lambda runtime: runtime.journal.latest(limit, waiting))]
+    if out:
+        if not file or as_json or waiting:
+            raise usage_error("--out needs --file, and takes neither --json nor --waiting")
+        _write_data_set(file, out, limit)
+        return
+    if file:
+        found = with_runtime(lambda runtime: runtime.journal.runs_of(str(file.absolute()), limit or _LISTED, waiting))
+    else:
+        found = with_runtime(lambda runtime: runtime.journal.latest(limit or _LISTED, waiting))
+    runs = list(map(summary_json, found))
     if as_json:
         print_json(runs)
     elif not runs:
@@ -45,6 +60,13 @@ def command(limit: int, as_json: bool, waiting: bool) -> None:
             if run.get("waiting"):
                 question = shortened(" ".join(run["waiting"]["question"].split()), _LONGEST_QUESTION)
                 click.echo(printable(f"{run['id']} asks: {question} (question {run['waiting']['id']})"))
+
+
+def _write_data_set(file: Path, out: Path, limit: int | None) -> None:
+    from promptforge.jobs.evals.from_runs import save_runs
+
+    count = with_runtime(lambda runtime: save_runs(runtime, file, out, limit, print_note))
+    print_note(f"Wrote {counted(count, 'run')} to {click.format_filename(out)}")
 
 
 def _row(run: dict[str, Any]) -> tuple[str, ...]:

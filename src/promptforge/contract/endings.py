@@ -60,6 +60,11 @@ _REASONS = {
 _ENDINGS = {reason: ending for ending, reasons in _REASONS.items() for reason in reasons}
 
 
+def was_stopped_by_provider(finish_reason: str | None) -> bool:
+    """By a filter or a fault, so that the same request may well get a whole reply next time."""
+    return ending_of(finish_reason) in (Ending.FILTERED, Ending.BROKEN)
+
+
 def ending_of(finish_reason: str | None) -> Ending:
     """Letter case is ignored, and so is a remark after a colon, as in Gemini's `content_filter: RECITATION`."""
     if not finish_reason:  # an answer that came from no provider

@@ -20,6 +20,7 @@ from promptforge.base.json import to_json
 from promptforge.config.settings import Config
 from promptforge.contract import events
 from promptforge.contract.effects import TRAITS
+from promptforge.contract.endings import was_stopped_by_provider
 from promptforge.contract.errors import PromptError, with_place
 from promptforge.contract.reasons import STILL_RUNNING
 from promptforge.contract.spec import RunSpec, worded
@@ -29,6 +30,7 @@ from promptforge.jobs.data.rows import Row
 from promptforge.jobs.results import Line
 from promptforge.journal.history import History
 from promptforge.journal.journal import RunSummary
+from promptforge.journal.outline import RecordedCall
 from promptforge.redaction.secrets import Secrets
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.outcome import Outcome
@@ -196,7 +198,11 @@ async def _failure_stands(runtime: Runtime, outcome: Outcome) -> bool:
     if not (outcome.is_recorded and outcome.usage_with_reused.calls):
         return False
     history = await _history_if_ended(runtime, await runtime.journal.find(outcome.run))
-    return history is not None and not any(call.failed for call in history.standing())
+    return history is not None and not any(map(_was_failed_by_others, history.standing()))
+
+
+def _was_failed_by_others(call: RecordedCall) -> bool:
+    return call.failed or (TRAITS[call.kind].is_paid and was_stopped_by_provider(call.answer.get("finish_reason")))
 
 
 async def _outcome_of(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> Outcome:

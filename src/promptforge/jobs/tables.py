@@ -89,12 +89,12 @@ def results_table(
         ]
         if decimal_marks == {","} and not is_workbook(path):
             cells = list(map(_with_decimal_comma, cells))
-        return list(map(_cell_of, secrets.mask_data(cells)))
+        return list(map(cell_of, secrets.mask_data(cells)))
 
     taken = {name.casefold() for name in (*data.header, *before, *after, "result", "error")}
     field_names = [f"data.{name}" if name.casefold() in taken else name for name in shown_fields]
     header = secrets.mask_data(distinct([*data.header, *before, "result", *field_names, *after, "error"]))
-    return _table_bytes(path, header, map(cells_of, lines()), data.separator)
+    return table_bytes(path, header, map(cells_of, lines()), data.separator)
 
 
 def _with_decimal_comma(cell: Any) -> Any:
@@ -107,7 +107,7 @@ def _fields_of(line: Line) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
-def _cell_of(value: Any) -> Cell:
+def cell_of(value: Any) -> Cell:
     """A JSON value as a cell. A list or an object is its JSON, and a number that Excel would round is text."""
     if isinstance(value, dict | list) or (isinstance(value, int) and abs(value) >= _EXACT_BELOW):
         return to_json(value).decode()
@@ -115,7 +115,7 @@ def _cell_of(value: Any) -> Cell:
     return cell
 
 
-def _table_bytes(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]], separator: str | None) -> bytes:
+def table_bytes(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]], separator: str | None) -> bytes:
     """The same rows always give the same bytes."""
     if is_workbook(path):
         return _workbook(header, rows)

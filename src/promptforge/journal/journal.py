@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 RUN_ID = re.compile(r"[0-9a-f-]+")
 
+_EVAL_KEY = re.compile(r"eval-[0-9a-f]+:")
 _SUMMARY = "SELECT number, id, name, started, status, owner, ending, caller_key FROM runs"
 _INSERT = """INSERT OR IGNORE INTO runs (id, name, started, owner, checksum, header, format, file, caller_key, status)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')"""
@@ -158,6 +159,22 @@ class Journal:
             return None
 
         return await self.database.use(search)
+
+    async def runs_of(self, file: str, count: int | None, only_waiting: bool = False) -> list[RunSummary]:
+        """The latest runs of the file at this absolute path, newest first, without those that an eval made."""
+        from promptforge.journal.format1 import program_file
+
+        key = _file_key(file)
+
+        def search(db: sqlite3.Connection) -> list[RunSummary]:
+            runs = self.select(db, "WHERE file = ?", key)
+            for number, header in db.execute("SELECT number, header FROM runs WHERE format = 1").fetchall():
+                if _file_key(program_file(header)) == key:
+                    runs += self.select(db, "WHERE number = ? AND file IS NULL", number)
+            return sorted(runs, key=lambda run: -run.number)
+
+        own = [run for run in await self.database.use(search) if not _EVAL_KEY.match(run.key or "")]
+        return [run for run in own if run.status == "waiting" or not only_waiting][:count]
 
     async def history(self, run: RunSummary, with_files: bool = True) -> History:
         """A large record is read in another thread. For a small one, starting that would take longer than reading."""

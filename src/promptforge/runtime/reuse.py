@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from promptforge.contract import events
 from promptforge.contract.effects import TRAITS, Answer, Effect, EffectError, program_order
+from promptforge.contract.endings import was_stopped_by_provider
 from promptforge.contract.errors import PromptError
 from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.contract.spec import ANY, Origin
@@ -169,7 +170,8 @@ class EarlierReplies:
         runs = self.named.numbers if self.named else ()
         found = [reply for key in keys for reply in await index.find(key, runs, spec.reuses_since)]
         for earlier in sorted(found, key=lambda reply: program_order(reply.chain, reply.number)):
-            if spec.reuses_bad_replies or not earlier.failed_its_run:
+            stands = spec.reuses_bad_replies and not was_stopped_by_provider(earlier.reply.get("finish_reason"))
+            if stands or not earlier.failed_its_run:
                 self._pairing.add(earlier.chain, keys[0], earlier.reply)
         for chain in self._asked_before.pop(keys[0], ()):
             self._pairing.take(chain, keys[0])

@@ -1,5 +1,6 @@
 """Gives the columns of a CSV, a TSV or an Excel workbook to a file's inputs."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from promptforge.jobs.data.numbers import Numbers
 from promptforge.jobs.data.rows import Note, Row, Rows
 
 _LONGEST_REMARK = 100
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")  # as `tables.py` writes it
 
 
 class MatchedTable:
@@ -23,6 +25,8 @@ class MatchedTable:
     def __init__(self, table: Table, inputs: Inputs) -> None:
         self._table, self._inputs = table, inputs
         self.separator = table.separator
+        # A table of recorded runs must give each run's own text again, so its guards against formulas come off.
+        self._has_guards = bool(table.separator) and list(table.names[:1]) == ["run"] and "result" in table.names
         try:
             self._positions = inputs.match(table.names)
         except PromptError as error:
@@ -42,8 +46,11 @@ class MatchedTable:
             note(f"Reading the column `{names[0][:80]}`.")
 
     def _row(self, read: TableRow) -> Row:
-        cells = list(read.columns.values())
-        row = Row(line=read.line, columns={name: str(cell) for name, cell in read.columns.items()})
+        columns = read.columns
+        if self._has_guards:
+            columns = {name: _FORMULA_GUARD.sub("", cell) for name, cell in columns.items()}
+        cells = list(columns.values())
+        row = Row(line=read.line, columns={name: str(cell) for name, cell in columns.items()})
         for name, at in self._positions.items():
             # An empty cell leaves an optional argument to its default.
             if at < read.width and (cells[at] or name in self._inputs.required):

@@ -7,6 +7,7 @@ identical ones share. Such rows keep their weight in a mean, and add nothing to 
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
@@ -175,6 +176,7 @@ def _t_tails(t: float, freedom: float) -> float:
     return _beta_cdf(freedom / (freedom + t * t), freedom / 2, 0.5)
 
 
+@lru_cache
 def _t_critical(freedom: float) -> float:
     low, high = _Z, 13.0  # it is 12.7 with one degree of freedom, and falls towards the normal's
     while high - low > 1e-12:
