@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from support.postgres import Postgres
 from support.scripted import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -17,6 +18,26 @@ def private_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("PROMPTFORGE_HOME", str(home))
     return home
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def shared_records(postgres, private_home, monkeypatch):
+    """The test's records are in an empty PostgreSQL database, whose address this is."""
+    with postgres.database() as address:
+        monkeypatch.setenv("PROMPTFORGE_RECORDS", address)
+        yield address
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_database(request):
+    if request.param == "postgres":
+        request.getfixturevalue("shared_records")
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ from promptforge.config.reader import load_config
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
-from promptforge.journal import database
+from promptforge.journal import sqlite as database
 from promptforge.runtime.runtime import Runtime
 
 CHAIN = asking("local out = '' for i = 1, 40 do out = out .. models.infer('call ' .. i) end return out")

@@ -21,8 +21,7 @@ def test_every_run_opens_in_the_viewer(site, fixtures):
                 titles = {view.details.of_row(row)["title"] for row, *_ in outline["rows"]}
                 assert titles >= {step["name"] for step in run["shown"]["steps"] if step["kind"] == "section"}
                 assert outline["summary"]["status"] == run["shown"]["status"]
-                [listed] = records.run_list.page(Filter(text=run["id"]), 0)["entries"]
+                [listed] = (await records.run_list.page(Filter(text=run["id"]), 0))["entries"]
                 assert listed["calls"] == run["shown"]["usage"]["calls"]
-            records.close()
 
     asyncio.run(check())

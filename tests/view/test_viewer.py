@@ -169,15 +169,15 @@ async def test_asking_about_a_run_while_a_part_is_being_read_does_not_wait_for_a
 
     async with Runtime() as runtime:
         await runtime.journal.latest(1)
-        with closing(Records(runtime)) as records:
-            view = await records.view(run_id, 1e-9)
-            monkeypatch.setattr(RunReader, "read_on", held)
-            next_part = asyncio.create_task(records.view(run_id, 1e-9))
-            await asyncio.to_thread(is_reading.wait, 60)
-            for_labels = asyncio.create_task(records.view(run_id))
-            await asyncio.sleep(0)
-            may_go_on.set()
-            assert await asyncio.gather(next_part, for_labels) == [view, view]
+        records = Records(runtime)
+        view = await records.view(run_id, 1e-9)
+        monkeypatch.setattr(RunReader, "read_on", held)
+        next_part = asyncio.create_task(records.view(run_id, 1e-9))
+        await asyncio.to_thread(is_reading.wait, 60)
+        for_labels = asyncio.create_task(records.view(run_id))
+        await asyncio.sleep(0)
+        may_go_on.set()
+        assert await asyncio.gather(next_part, for_labels) == [view, view]
     assert not view.run.is_read
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from promptforge.base.atomic import replace_file
 from promptforge.base.folders import config_folder, make_private_folder
 from promptforge.config.named_code import code_files
-from promptforge.config.settings import Config
+from promptforge.config.settings import RECORDS_VARIABLE, Config
 from promptforge.config.shapes import ConfigFile
 from promptforge.config.tables import laid_over, with_variables
 from promptforge.config.toml_file import TomlFile
@@ -27,6 +27,9 @@ class Project:
         self.path, self.folder = path, path.parent
         self.file = TomlFile(path)
         self.file.validate(ConfigFile)
+        if "records" in self.file.data:  # trusted or not: records hold all that the user's runs see
+            hint = f"set it in your own configuration, or in ${RECORDS_VARIABLE}"
+            raise self.file.fault(("records",), "a project cannot choose where records are kept", hint)
 
     def over(self, config: Config) -> Config:
         """The configuration with this laid over it. Only for a project that is trusted."""

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import Thinking
 
+RECORDS_VARIABLE = "PROMPTFORGE_RECORDS"  # it overrides `records`
+
 
 @dataclass(frozen=True, slots=True)
 class Prices:
@@ -103,5 +105,6 @@ class Config:
     web: WebSettings = field(default_factory=WebSettings)
     limits: Limits = field(default_factory=Limits)
     concurrency: int | None = None  # that of `limits`, if the user wrote one
+    records: str | None = field(default=None, repr=False)  # a PostgreSQL address, which may hold a password
     project: Path | None = None  # the `promptforge.toml` that is laid over the file at `path`
     is_final: bool = False  # its project, or the lack of one, is settled, and none is looked for

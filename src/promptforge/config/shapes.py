@@ -130,6 +130,7 @@ class WebTable(Table):
 class ConfigFile(Table):
     default: Annotated[Name, about("The model for roles that nothing else decides. Default: the first.")] = OPTIONAL
     embeddings: Annotated[Name, about("The model with which files are searched by meaning too.")] = OPTIONAL
+    records: Annotated[str, about("The postgresql:// address of shared records. A project cannot set it.")] = OPTIONAL
     models: dict[str, ModelTable] = OPTIONAL
     roles: Annotated[dict[str, Name], about("The model of each role label or pipeline size.")] = OPTIONAL
     plugins: dict[str, PluginTable] = OPTIONAL

@@ -41,7 +41,7 @@ _ADDRESS = re.compile(r"https?://[^\s/?#]\S*")
 def read_config(path: Path) -> Config:
     file = TomlFile(path)
     file.validate(ConfigFile)
-    return laid_over(Config(path=path), with_variables(file))
+    return laid_over(Config(path=path, records=file.data.get("records")), with_variables(file))
 
 
 def laid_over(under: Config, file: TomlFile, checks_model_names: bool = True) -> Config:

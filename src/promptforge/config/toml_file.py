@@ -20,7 +20,7 @@ _LOOK_ALIKES = {  # what comes with text that was copied from a page or a docume
     "`": 'a backtick is Markdown: remove a fence, or quote a string with "',
 }
 _MAY_BE_SECRET = re.compile(
-    r"(?i)key(?!words)|token(?!s)|secret|passw|auth|bearer|header|\benv\b|command|extra_body|[@?]|sk-|[a-z0-9]{20}"
+    r"(?i)key(?!words)|token(?!s)|secret|passw|auth|bearer|header|\benv\b|command|extra_body|records|[@?]|sk-|[a-z0-9]{20}"
 )
 
 

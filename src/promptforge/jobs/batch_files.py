@@ -14,6 +14,7 @@ from pathlib import Path
 
 from promptforge.base.json import from_json
 from promptforge.base.paths import path_to_text
+from promptforge.base.threads import in_thread
 from promptforge.contract.errors import usage_error
 from promptforge.contract.spec import spelled
 from promptforge.jobs.data.rows import Note
@@ -60,7 +61,7 @@ class BatchFiles:
         job = self._earlier_job = await latest_job(journal, file=_job_file(self.out))
         await self._refuse_anothers_files(journal, job, is_fresh)
         self.results, self._ledger = Results(self.lines_path, source), Ledger(self.lines_path)
-        if is_fresh or not self._read_earlier_lines(JobRecord(journal, job) if job else None):
+        if is_fresh or not await self._read_earlier_lines(JobRecord(journal, job) if job else None):
             self.results.close()
             if self.table and not is_fresh and _has_content(self.table):
                 message = f"{self.table} holds results of another version of the file, its settings or its data"
@@ -89,7 +90,7 @@ class BatchFiles:
             message = f"{out} exists, and has no batch's results beside it in {lines.name}"
             raise usage_error(message, f"{elsewhere}, or delete that file")
 
-    def _read_earlier_lines(self, record: JobRecord | None) -> bool:
+    async def _read_earlier_lines(self, record: JobRecord | None) -> bool:
         """False if the user has removed results that could not be kept anyway, so that a new job starts."""
         # Version 0.1.0 wrote JSON Lines under any name.
         path = self.out if not _has_content(self.lines_path) and holds_results(self.out) else self.lines_path
@@ -101,9 +102,12 @@ class BatchFiles:
                     raise
                 return False
         elif record:
-            self.results.restore(row.line for row in record.rows())
-            return any(self.results.numbers()) or not any(row.status == "done" for row in record.rows())
+            return await in_thread(self._restore_lines, record)
         return True
+
+    def _restore_lines(self, record: JobRecord) -> bool:
+        self.results.restore(row.line for row in record.rows())
+        return any(self.results.numbers()) or not any(row.status == "done" for row in record.rows())
 
     async def start(self, is_recorded: bool, render: Callable[[], bytes]) -> None:
         """Writes the files, and makes the job's rows those of the file. `render` makes the table."""
@@ -121,7 +125,7 @@ class BatchFiles:
     async def update_job(self) -> None:
         results, record, is_stored = self.results, self.record, bytearray()
         await record.flush()
-        for row in record.rows():
+        async for row in record.each_row():
             assert row.number
             if not results.lacks(row.number) and results.text_of(row.number) == row.line:
                 is_stored.extend(bytes(row.number - len(is_stored)))

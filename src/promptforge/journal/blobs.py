@@ -83,8 +83,8 @@ def _pieces(data: bytes | bytearray) -> Iterator[memoryview]:
 class BlobReader:
     """Turns one run's `Content` back into values."""
 
-    def __init__(self, run_id: str, find: Callable[[str], bytes | None]) -> None:
-        """`find` gives a blob by its hash."""
+    def __init__(self, run_id: str, find: Callable[[list[str]], Mapping[str, bytes]]) -> None:
+        """`find` gives at least the blobs with those hashes."""
         self._run_id, self._find = run_id, find
         self._verified: set[str] = set()
 
@@ -93,11 +93,11 @@ class BlobReader:
 
     def file(self, content: Content) -> bytes:
         if isinstance(content, str):
-            return b"".join([self._blob(name) for name in content.split()])
+            found = self._find(names := content.split())
+            return b"".join([self._checked(name, found.get(name)) for name in names])
         return str(content[0]).encode()
 
-    def _blob(self, name: str) -> bytes:
-        data = self._find(name)
+    def _checked(self, name: str, data: object) -> bytes:
         if not isinstance(data, bytes) or (name not in self._verified and hash_of(data) != name):
             raise damaged(self._run_id)
         self._verified.add(name)

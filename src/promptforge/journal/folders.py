@@ -8,7 +8,6 @@ from pathlib import Path
 from promptforge.base.folders import make_private_folder
 from promptforge.contract.errors import PromptError
 from promptforge.journal.journal import RUN_ID, Journal
-from promptforge.journal.owners import is_alive
 
 REPLACED = "replaced"  # the subfolder with the old content of the user's files that a run wrote over
 _OWNER_FILE = ".owner"  # is there while a run is going on, so that one with no record is not pruned
@@ -29,7 +28,7 @@ class RunFolder:
         if self._path is None:
             path = folder_of(self._journal, self._run_id)
             try:
-                (make_private_folder(path) / _OWNER_FILE).write_text(self._journal.owner_name())
+                (make_private_folder(path) / _OWNER_FILE).write_text(self._journal.owners.own_name())
             except OSError as error:
                 raise PromptError("Output", f"cannot make the folder {path}: {error.strerror}") from None
             self._path = path
@@ -67,5 +66,5 @@ def abandoned_folders(journal: Journal, recorded: Container[str], before: float)
     for folder in journal.folder.glob("runs/*"):
         if RUN_ID.fullmatch(folder.name) and folder.name not in recorded and folder.stat().st_mtime < before:
             owner_file = folder / _OWNER_FILE
-            if not owner_file.exists() or not is_alive(journal.owners_folder, owner_file.read_text()):
+            if not owner_file.exists() or not journal.owners.is_alive(owner_file.read_text()):
                 yield folder

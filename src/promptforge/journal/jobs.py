@@ -4,34 +4,42 @@ A row is known by its key and its run. A result that no longer belongs to a row 
 so that what it cost is still counted and its key is not used again.
 """
 
-import sqlite3
+import asyncio
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from promptforge.base.json import from_json, to_json
-from promptforge.journal.database import transaction
+from promptforge.contract.errors import PromptError
+from promptforge.contract.reasons import STILL_RUNNING
+from promptforge.journal.database import STATUS, Change, Query, Row, change, marks
 from promptforge.journal.journal import Journal
-from promptforge.journal.owners import is_alive
+from promptforge.journal.rows import new_token
 
 _GROUP_ROWS = 500  # rows are written and read this many at a time, unless they are large or slow
 _GROUP_BYTES = 2 * 1024 * 1024
 _GROUP_SECONDS = 1.0
 
-_JOB = "id, kind, name, file, run_group, started, total, status, notes, ending"
+_JOBS = f"SELECT id, kind, name, file, run_group, started, total, {STATUS}, notes, ending FROM jobs"
 _ROW = "row_key, run, status, cost, line, data_row, sample, variant"
-_SAVE_JOB = f"""INSERT INTO jobs ({_JOB}, owner) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-    ON CONFLICT (id) DO UPDATE SET name = excluded.name, file = excluded.file, total = excluded.total,
-        status = excluded.status, notes = excluded.notes, ending = excluded.ending, owner = excluded.owner"""
-_SAVE_ROW = f"""INSERT INTO job_rows (job, {_ROW}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+# As with a run, whoever has the job stores a token, and a write with any other changes nothing.
+_ADD_JOB = f"""INSERT INTO jobs (claim, id, kind, run_group, started, name, file, total, status, notes, ending, owner)
+    VALUES ({marks(12)}) ON CONFLICT DO NOTHING"""
+_TAKE_JOB = f"UPDATE jobs SET claim = ? WHERE id = ? AND {STATUS} != 'running'"
+_SAVE_JOB = """UPDATE jobs SET name = ?, file = ?, total = ?, status = ?, notes = ?, ending = ?, owner = ?
+    WHERE claim = ? AND id = ?"""
+_CHECK = "SELECT claim FROM jobs WHERE claim = ? AND id = ?"
+_SAVE_ROW = f"""INSERT INTO job_rows (job, {_ROW})
+    SELECT id, column3, column4, column5, column6, column7, CAST(column8 AS INTEGER), column9, column10
+    FROM (VALUES ({marks(10)})) AS new JOIN jobs ON id = column2 WHERE claim = column1
     ON CONFLICT (job, row_key, run) DO UPDATE SET status = excluded.status, cost = excluded.cost, line = excluded.line,
         data_row = excluded.data_row, sample = excluded.sample, variant = excluded.variant"""
-_ROWS_AFTER = f"""SELECT {_ROW} FROM job_rows WHERE job = ? AND (data_row, sample, variant) > (?, ?, ?)
-    ORDER BY data_row, sample, variant LIMIT {_GROUP_ROWS}"""
-_OLD_JOBS = """SELECT id, status, owner FROM jobs WHERE started < ? AND NOT EXISTS (
+_ROWS_AFTER = """FROM job_rows WHERE job = ? AND (data_row, sample, variant) > (?, ?, ?)
+    ORDER BY data_row, sample, variant LIMIT ?"""
+_OLD_JOBS = f"""SELECT id FROM jobs WHERE started < ? AND {STATUS} != 'running' AND NOT EXISTS (
     SELECT 1 FROM job_rows JOIN runs ON runs.id = job_rows.run WHERE job_rows.job = jobs.id)
     AND NOT EXISTS (SELECT 1 FROM runs WHERE status != 'done'
         AND caller_key > jobs.run_group || ':' AND caller_key < jobs.run_group || ';')"""
@@ -63,111 +71,136 @@ class JobRow(NamedTuple):
 
 async def latest_job(journal: Journal, *, file: str = "", run_group: str = "", finished: bool = False) -> Job | None:
     """Of this file or of this group. A `finished` one has reached its end, though that may be a failure."""
-    if not journal.database.path.exists():
+    if journal.database.is_new():
         return None
-    query = f"SELECT {_JOB}, owner FROM jobs WHERE {'file' if file else 'run_group'} = ? ORDER BY started DESC"
+    sql = f"{_JOBS} WHERE {'file' if file else 'run_group'} = ? ORDER BY started DESC LIMIT 1 OFFSET ?"
 
-    def find(db: sqlite3.Connection) -> Job | None:
-        for *fields, notes, ending, owner in db.execute(query, (file or run_group,)):
-            job = Job(*fields)
-            job.notes, job.ending = from_json(notes), from_json(ending)
-            if job.status == "running" and not is_alive(journal.owners_folder, owner):
-                job.status = "killed"
+    def find(query: Query) -> Job | None:
+        passed_over = 0
+        while found := query(sql, file or run_group, passed_over):
+            job = _job_from(found[0])
             if not finished or (job.status in ("done", "failed") and "error" not in job.ending):
                 return job
+            passed_over += 1
         return None
 
     return await journal.database.use(find)
 
 
-def forget_result(db: sqlite3.Connection, run_id: str) -> None:
-    """The text of a run that is removed goes from the jobs too. Its key and its cost stay."""
-    db.execute("UPDATE job_rows SET line = ? WHERE run = ?", (b"", run_id))
+async def latest_jobs(journal: Journal, start: int, count: int) -> list[Job]:
+    """A page of all jobs, newest first."""
+    found = await journal.database.read(f"{_JOBS} ORDER BY started DESC LIMIT ? OFFSET ?", count, start)
+    return list(map(_job_from, found))
+
+
+def _job_from(row: Row) -> Job:
+    *fields, notes, ending = row
+    job = Job(*fields)
+    job.notes, job.ending = from_json(notes), from_json(ending)
+    return job
 
 
 async def remove_old_jobs(journal: Journal, before: float) -> None:
     """Removes the jobs that started before that Unix time, are not running, and whose runs have been removed."""
-
-    def remove(db: sqlite3.Connection) -> None:
-        with transaction(db):
-            for job_id, status, owner in db.execute(_OLD_JOBS, (before,)).fetchall():
-                if status != "running" or not is_alive(journal.owners_folder, owner):
-                    db.execute("DELETE FROM job_rows WHERE job = ?", (job_id,))
-                    db.execute("DELETE FROM jobs WHERE id = ?", (job_id,))
-
-    await journal.database.use(remove)
+    await journal.database.write(
+        change(f"UPDATE jobs SET status = 'removed' WHERE id IN ({_OLD_JOBS})", before),
+        change("DELETE FROM job_rows WHERE job IN (SELECT id FROM jobs WHERE status = 'removed')"),
+        change("DELETE FROM jobs WHERE status = 'removed'"),
+    )
 
 
 class JobRecord:
-    """Reads and writes one job."""
+    """Reads and writes one job. The first write takes the job, unless another process is running it."""
 
     def __init__(self, journal: Journal, job: Job) -> None:
-        self.job, self._journal, self._database = job, journal, journal.database
-        self._unwritten: list[JobRow] = []
+        self.job, self._database = job, journal.database
+        self._token, self._is_taken = new_token(), False
+        self._unwritten: dict[tuple[str, str], JobRow] = {}  # by key and run
         self._unwritten_bytes = 0
         self._last_written = 0.0
+        self._writing = asyncio.Lock()
 
     async def save(self) -> None:
-        """Writes the job as it is now, after any rows that are waiting."""
-        await self.flush()
-        job = self.job
-        fields = job.id, job.kind, job.name, job.file, job.run_group, job.started, job.total, job.status
-        values = *fields, to_json(job.notes), to_json(job.ending), self._journal.owner_name()
-        await self._database.use(lambda db: db.execute(_SAVE_JOB, values))
+        """Writes the job as it is now, with any rows that are waiting."""
+        try:
+            await self._write(saves_job=True)
+        except BaseException:
+            if self.job.status != "running" or not self._is_taken:  # or it would be running for as long as we are
+                give_up = "UPDATE jobs SET owner = NULL WHERE claim = ? AND id = ?"
+                self._database.write_eventually(change(give_up, self._token, self.job.id))
+            raise
 
     async def add(self, row: JobRow) -> None:
         """It takes the place of any row with its key and run."""
-        self._unwritten.append(row)
+        self._unwritten[row.key, row.run] = row
         self._unwritten_bytes += len(row.line)
         is_full = len(self._unwritten) >= _GROUP_ROWS or self._unwritten_bytes >= _GROUP_BYTES
         if is_full or time.monotonic() - self._last_written >= _GROUP_SECONDS:
             await self.flush()
 
     async def flush(self) -> None:
-        await self._database.use(self._write_rows)
+        await self._write(saves_job=False)
 
-    def _write_rows(self, db: sqlite3.Connection) -> None:
-        if self._unwritten:
-            with transaction(db):
-                db.executemany(_SAVE_ROW, ((self.job.id, *row) for row in self._unwritten))
-        self._unwritten, self._unwritten_bytes, self._last_written = [], 0, time.monotonic()
+    async def _write(self, saves_job: bool) -> None:
+        async with self._writing:
+            rows, claim = dict(self._unwritten), (self._token, self.job.id)
+            self._unwritten_bytes, self._last_written = 0, time.monotonic()
+            if not rows and not saves_job:
+                return
+            changes = self._job_changes() if saves_job or not self._is_taken else []
+            changes.append(Change(_SAVE_ROW, [(*claim, *row) for row in rows.values()]))
+            if not await self._database.write(*changes, check=change(_CHECK, *claim)):
+                message = f"another process has taken over this {self.job.kind}"
+                raise PromptError("Record", message, hint="wait for it", reason=STILL_RUNNING)
+            self._is_taken = True
+            self._unwritten = {name: row for name, row in self._unwritten.items() if rows.get(name) is not row}
+
+    def _job_changes(self) -> list[Change]:
+        job, claim = self.job, (self._token, self.job.id)
+        state = job.name, job.file, job.total, job.status, to_json(job.notes), to_json(job.ending), self._database.owner
+        taking = [change(_ADD_JOB, *claim, job.kind, job.run_group, job.started, *state), change(_TAKE_JOB, *claim)]
+        return [*(() if self._is_taken else taking), change(_SAVE_JOB, *state, *claim)]
 
     def rows(self) -> Iterator[JobRow]:
-        """Those that have a number, by row, sample and variant. Any thread may read them."""
-        after = 0, 0, 0
-        while group := self._database.use_own_connection(partial(self._rows_after, after)):
+        """Those that have a number, by row, sample and variant. It blocks, so the event loop uses `each_row`."""
+        group: list[JobRow] = []
+        while group := self._next_rows(group, self._database.query):
             yield from group
-            after = group[-1].number or 0, group[-1].sample, group[-1].variant
 
-    def _rows_after(self, after: Iterable[int], db: sqlite3.Connection) -> list[JobRow]:
-        group, size = [], 0
-        for values in db.execute(_ROWS_AFTER, (self.job.id, *after)):
-            group.append(JobRow(*values))
-            if (size := size + len(group[-1].line)) >= _GROUP_BYTES:
-                break
-        return group
+    async def each_row(self) -> AsyncIterator[JobRow]:
+        group: list[JobRow] = []
+        while group := await self._database.use(partial(self._next_rows, group)):
+            for row in group:
+                yield row
+
+    def _next_rows(self, earlier: list[JobRow], query: Query) -> list[JobRow]:
+        after = (earlier[-1].number, earlier[-1].sample, earlier[-1].variant) if earlier else (0, 0, 0)
+        count = size = 0
+        for [length] in query(f"SELECT length(line) {_ROWS_AFTER}", self.job.id, *after, _GROUP_ROWS):
+            if size < _GROUP_BYTES:
+                count, size = count + 1, size + length
+        return [JobRow(*row) for row in query(f"SELECT {_ROW} {_ROWS_AFTER}", self.job.id, *after, count)]
 
     async def spent_keys(self, prefixes: Iterable[str]) -> set[str]:
         """The keys of the successes that have no row any more, and of those whose keys start with one of these."""
-        successes = "SELECT row_key FROM job_rows WHERE job = ? AND status = 'done' AND "
-
-        def read(db: sqlite3.Connection) -> set[str]:
-            keys = {key for [key] in db.execute(successes + "data_row IS NULL", (self.job.id,))}
-            for prefix in prefixes:
-                bounds = self.job.id, prefix, prefix + "~"
-                keys.update(key for [key] in db.execute(successes + "row_key BETWEEN ? AND ?", bounds))
-            return keys
-
-        return await self._database.use(read)
+        sql = "SELECT row_key FROM job_rows WHERE job = ? AND status = 'done' AND data_row IS NULL"
+        found = await self._database.read(sql, self.job.id)
+        starts = list(prefixes)
+        for at in range(0, len(starts), _GROUP_ROWS):
+            some = starts[at : at + _GROUP_ROWS]
+            sql = f"""SELECT row_key FROM (VALUES {", ".join(["(?)"] * len(some))}) AS starts CROSS JOIN job_rows
+                WHERE job = ? AND status = 'done' AND row_key BETWEEN column1 AND column1 || '~'"""
+            found += await self._database.read(sql, *some, self.job.id)
+        return {key for [key] in found}
 
     async def costs(self) -> dict[str, float]:
         """What each run has cost, even if its record is gone or is on another machine."""
-        query = "SELECT run, max(cost) FROM job_rows WHERE job = ? AND cost > 0 GROUP BY run"
-        return await self._database.use(lambda db: dict(db.execute(query, (self.job.id,))))
+        sql = "SELECT run, max(cost) FROM job_rows WHERE job = ? AND cost > 0 GROUP BY run"
+        return dict(await self._database.read(sql, self.job.id))
 
     async def unsettled_runs(self) -> list[str]:
         """The ids of its runs here that have no success among its rows, such as those that were killed."""
-        query = """SELECT id FROM runs WHERE caller_key > ? AND caller_key < ? AND NOT EXISTS (
+        sql = """SELECT id FROM runs WHERE caller_key > ? AND caller_key < ? AND NOT EXISTS (
             SELECT 1 FROM job_rows WHERE job = ? AND row_key = runs.caller_key AND job_rows.status = 'done')"""
-        values = f"{self.job.run_group}:", f"{self.job.run_group};", self.job.id
-        return await self._database.use(lambda db: [run for [run] in db.execute(query, values)])
+        group = self.job.run_group
+        return [run for [run] in await self._database.read(sql, f"{group}:", f"{group};", self.job.id)]

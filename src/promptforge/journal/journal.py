@@ -2,39 +2,41 @@
 
 from __future__ import annotations
 
-import os
 import re
-import sqlite3
-import time
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zlib import crc32
 
 from msgspec import Struct
 
 from promptforge.base.json import encodable
-from promptforge.base.paths import path_to_text
 from promptforge.base.threads import in_thread
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.reasons import STILL_RUNNING
-from promptforge.contract.setup import Setup
 from promptforge.contract.spec import worded
 from promptforge.journal import rows
-from promptforge.journal.blobs import BlobWriter
-from promptforge.journal.database import Database, transaction
-from promptforge.journal.header import Binding, FileList, PackedSpec, encode_header, file_list_for
-from promptforge.journal.owners import Owner, is_alive
+from promptforge.journal.creation import Creator, NewRun
+from promptforge.journal.database import STATUS, Database, Query, Row, change
+from promptforge.journal.owners import Owners
+from promptforge.journal.sqlite import SqliteDatabase
 from promptforge.journal.writer import RunWriter
 
 if TYPE_CHECKING:
     from promptforge.journal.history import History
+    from promptforge.journal.reader import RunReader
 
 RUN_ID = re.compile(r"[0-9a-f-]+")
 
 _EVAL_KEY = re.compile(r"eval-[0-9a-f]+:")
-_SUMMARY = "SELECT number, id, name, started, status, owner, ending, caller_key FROM runs"
-_INSERT = """INSERT OR IGNORE INTO runs (id, name, started, owner, checksum, header, format, file, caller_key, status)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')"""
+_SUMMARY = f"SELECT number, id, name, started, {STATUS}, ending, caller_key, claim FROM runs"
+# It holds only if the run is still as it was found.
+_TAKE = f"""UPDATE runs SET status = 'running', owner = ?, claim = ?, ending = NULL, is_indexed = 0
+    WHERE id = ? AND claim = ? AND {STATUS} = ?"""
+_ROW_COUNT = f"""SELECT claim, (SELECT count(*) FROM log
+    WHERE key >= (number << {rows.ROW_BITS}) AND key < ((number + 1) << {rows.ROW_BITS})) {rows.if_claimed(0)}"""
+_BY_PART = """WHERE id IN (
+    SELECT id FROM runs WHERE ? IN (substr(id, 1, ?), substr(id, length(id) + 1 - ?)) LIMIT 2)"""
 _SMALL_RECORD_BYTES = 32 * 1024
 _LAST_TIME = 2.5e11  # the calendar ends soon after
 _MOST_RUNS = 1 << (63 - rows.ROW_BITS)
@@ -48,129 +50,112 @@ class RunSummary(Struct):
     status: str  # running, done, failed, waiting, interrupted or killed
     ending: dict[str, Any]  # `seconds`, `usage`, and any `error` and `cause`; empty until the run ends
     key: str | None = None  # the caller's name for it
-
-
-class NewRun(Struct):
-    id: str
-    name: str
-    file: str  # its absolute path
-    spec: PackedSpec
-    setup: Setup
-    binding: Binding
-    reused_run: str | None
-    key: str | None = None
+    claim: int = 0  # the token of whoever had it last
 
 
 class Journal:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.owners_folder = folder, folder / "owners"
-        self.database = Database(folder)
-        self._owner: Owner | None = None
-        self._file_hashes: dict[bytes, str] = {}  # these two are of the latest run, so that the next need not hash
-        self._file_list: FileList | None = None
+    def __init__(self, folder: Path, find_address: Callable[[], str | None] = lambda: None) -> None:
+        """`find_address` gives that of a PostgreSQL database, or None for a file in `folder`, on first use."""
+        self.folder, self.owners = folder, Owners(folder / "owners")
+        self._find_address = find_address
+        self._database: Database | None = None
+
+    @property
+    def database(self) -> Database:
+        if not self._database:
+            if address := self._find_address():
+                from promptforge.journal.postgres import PostgresDatabase
+
+                self._database = PostgresDatabase(address)
+            else:
+                self._database = SqliteDatabase(self.folder, self.owners)
+        return self._database
 
     def close(self) -> None:
-        self.database.close()
-        if self._owner:
-            self._owner.close()
-            self._owner = None
+        if self._database:
+            self._database.close()
+        self.owners.close()
 
-    def owner_name(self) -> str:
-        """Stands for this journal for as long as it is open."""
-        self._owner = self._owner or Owner(self.owners_folder)
-        return self._owner.name
+    async def wait_closed(self) -> None:
+        if self._database:
+            await self._database.wait_closed()
+
+    @cached_property
+    def _creator(self) -> Creator:
+        return Creator(self.database)
 
     async def create(self, run: NewRun) -> RunWriter:
-        blobs, listed = BlobWriter(self._file_hashes), file_list_for(run.spec, self._file_list)
-        header = encode_header(run.spec, run.setup, run.binding, run.reused_run, listed, blobs)
-        self._file_hashes, self._file_list = blobs.file_hashes, listed or self._file_list
-        started, file, key = time.time(), _file_key(run.file), run.key
-
-        def insert(db: sqlite3.Connection) -> int:
-            values = run.id, run.name, started, self.owner_name(), crc32(header), header, rows.FORMAT, file, key
-            with transaction(db):
-                cursor = db.execute(_INSERT, values)
-                if not cursor.rowcount:
-                    message = f"a run with the id `{run.key}` has just been started elsewhere"
-                    raise PromptError("Record", message, reason=STILL_RUNNING)
-                assert cursor.lastrowid
-                rows.insert_blobs(db, cursor.lastrowid, blobs.unwritten)
-                if listed:
-                    rows.insert_file_list(db, cursor.lastrowid, listed)
-            return cursor.lastrowid
-
-        return RunWriter(self.database, await self.database.use(insert), started)
+        return await self._creator.create(run)
 
     async def claim(self, run_id: str) -> tuple[RunSummary, RunWriter]:
         """Takes over a run that nobody is running. The summary is of the run as it had stopped."""
-
-        def take(db: sqlite3.Connection) -> tuple[RunSummary, RunWriter]:
-            with transaction(db):
-                run = self.named(db, run_id)
-                if run.status == "running":
-                    raise PromptError(
-                        "Record", f"run {run.id} is still running in another process", reason=STILL_RUNNING
-                    )
-                update = "UPDATE runs SET status = 'running', owner = ?, ending = NULL, is_indexed = 0 WHERE number = ?"
-                db.execute(update, (self.owner_name(), run.number))
-                count = db.execute("SELECT count(*) FROM log WHERE key BETWEEN ? AND ?", rows.log_keys(run.number))
-                return run, RunWriter(self.database, run.number, run.started, count.fetchone()[0])
-
-        return await self.database.use(take)
+        run, database = await self.find(run_id), self.database
+        if run.status != "running":
+            claim = rows.Claim(rows.new_token(), run.id)
+            take = change(_TAKE, database.owner, claim.token, run.id, run.claim, run.status)
+            try:
+                taken = await database.write(take, check=change(_ROW_COUNT, *claim))
+            except BaseException:
+                database.write_eventually(claim.give_back(run.status, run.ending))
+                raise
+            if taken:
+                return run, RunWriter(database, claim, run.started, taken[1])
+        raise PromptError("Record", f"run {run.id} is still running in another process", reason=STILL_RUNNING)
 
     async def find(self, name: str | None) -> RunSummary:
         """By its key, its id, or the start or end of that. None means the latest."""
-        return await self.database.use(lambda db: self.named(db, name))
+        return await self.database.use(partial(self._named, name))
 
     async def find_by_key(self, key: str) -> RunSummary | None:
-        return next(iter(await self.database.use(lambda db: self.select(db, "WHERE caller_key = ?", key))), None)
+        return next(iter(await self.runs("WHERE caller_key = ?", key)), None)
 
     async def find_exactly(self, name: str) -> RunSummary | None:
         """By its key or its whole id."""
-        found = await self.database.use(lambda db: self.select(db, "WHERE caller_key = ?1 OR id = ?1", encodable(name)))
-        return next(iter(found), None)
+        name = encodable(name)
+        return next(iter(await self.runs("WHERE caller_key = ? OR id = ?", name, name)), None)
 
     async def keys_from(self, prefix: str) -> dict[str, str]:
         """The id of the run for each key that starts so, oldest first."""
-        query = (
-            "SELECT caller_key, id FROM runs WHERE caller_key BETWEEN ? AND ? ORDER BY +number"  # by the key's index
-        )
-        return await self.database.use(lambda db: dict(db.execute(query, (prefix, prefix + "\U0010ffff"))))
+        sql = "SELECT caller_key, id FROM runs WHERE caller_key BETWEEN ? AND ? ORDER BY +number"  # by the key's index
+        return dict(await self.database.read(sql, prefix, prefix + "\U0010ffff"))
 
     async def release_key(self, run_id: str) -> None:
-        """The run stays, and its key is free for a new one."""
-        await self.database.use(lambda db: db.execute("UPDATE runs SET caller_key = NULL WHERE id = ?", (run_id,)))
+        """The run stays, and its key is free for a new one, unless somebody has resumed it."""
+        sql = f"UPDATE runs SET caller_key = NULL WHERE id = ? AND {STATUS} != 'running'"
+        await self.database.write(change(sql, run_id))
 
     async def latest(self, count: int, only_waiting: bool = False) -> list[RunSummary]:
         where = "WHERE status = 'waiting'" if only_waiting else ""
-        return await self.database.use(lambda db: self.select(db, f"{where} ORDER BY number DESC LIMIT ?", count))
+        return await self.runs(f"{where} ORDER BY number DESC LIMIT ?", count)
 
     async def latest_of(self, file: str, name: str) -> RunSummary | None:
         """The latest run of the file at this absolute path, whose program is called `name`."""
         from promptforge.journal.format1 import program_file
 
-        key = _file_key(file)
+        key = rows.file_key(file)
 
-        def search(db: sqlite3.Connection) -> RunSummary | None:
-            query = "SELECT number, file, header FROM runs WHERE file = ? OR (format = 1 AND name = ?) ORDER BY 1 DESC"
-            for number, stored_key, header in db.execute(query, (key, name)):
-                if (stored_key or _file_key(program_file(header))) == key:
-                    return self.select(db, "WHERE number = ?", number)[0]
-            return None
+        def search(query: Query) -> list[RunSummary]:
+            if found := self.select(query, "WHERE file = ? ORDER BY number DESC LIMIT 1", key):
+                return found
+            sql = "SELECT number, header FROM runs WHERE format = 1 AND name = ? ORDER BY number DESC"
+            for number, header in query(sql, name):  # only their headers name their files
+                if rows.file_key(program_file(header)) == key:
+                    return self.select(query, "WHERE number = ?", number)
+            return []
 
-        return await self.database.use(search)
+        return next(iter(await self.database.use(search)), None)
 
     async def runs_of(self, file: str, count: int | None, only_waiting: bool = False) -> list[RunSummary]:
         """The latest runs of the file at this absolute path, newest first, without those that an eval made."""
         from promptforge.journal.format1 import program_file
 
-        key = _file_key(file)
+        key = rows.file_key(file)
 
-        def search(db: sqlite3.Connection) -> list[RunSummary]:
-            runs = self.select(db, "WHERE file = ?", key)
-            for number, header in db.execute("SELECT number, header FROM runs WHERE format = 1").fetchall():
-                if _file_key(program_file(header)) == key:
-                    runs += self.select(db, "WHERE number = ? AND file IS NULL", number)
+        def search(query: Query) -> list[RunSummary]:
+            runs = self.select(query, "WHERE file = ?", key)
+            for number, header in query("SELECT number, header FROM runs WHERE format = 1"):
+                if rows.file_key(program_file(header)) == key:
+                    runs += self.select(query, "WHERE number = ? AND file IS NULL", number)
             return sorted(runs, key=lambda run: -run.number)
 
         own = [run for run in await self.database.use(search) if not _EVAL_KEY.match(run.key or "")]
@@ -180,33 +165,40 @@ class Journal:
         """A large record is read in another thread. For a small one, starting that would take longer than reading."""
         from promptforge.journal.reader import RunReader
 
-        def read(db: sqlite3.Connection) -> History:
-            with transaction(db, "DEFERRED"):
-                return RunReader(db, run.id, run.number).history(with_files)
+        database = self.database
 
-        def read_if_small(db: sqlite3.Connection) -> History | None:
-            size = RunReader(db, run.id, run.number).size(with_files)
-            return read(db) if size < _SMALL_RECORD_BYTES else None
+        def read_if_quick(query: Query) -> History | None:
+            reader = RunReader(query, run.id, run.number)
+            is_quick = database.is_shared or reader.size(with_files) < _SMALL_RECORD_BYTES  # that has its own threads
+            return reader.history(with_files) if is_quick else None
 
-        if small := await self.database.use(read_if_small):
-            return small
-        return await in_thread(self.database.use_own_connection, read)
+        if history := await database.use(read_if_quick):
+            return history
+        return await in_thread(self.reader(run.id, run.number).history, with_files)
 
-    def select(self, db: sqlite3.Connection, clause: str, *values: object) -> list[RunSummary]:
-        return [self._summary(row) for row in db.execute(f"{_SUMMARY} {clause}", values)]
+    def reader(self, run_id: str, number: int) -> RunReader:
+        """For following a run as it goes on. Its calls block, and so do those of its history: use them in a thread."""
+        from promptforge.journal.reader import RunReader
 
-    def named(self, db: sqlite3.Connection, name: str | None) -> RunSummary:
+        return RunReader(self.database.query, run_id, number)
+
+    async def runs(self, clause: str, *values: object) -> list[RunSummary]:
+        """`clause` follows `FROM runs`. Only this package writes such clauses."""
+        return await self.database.use(lambda query: self.select(query, clause, *values))
+
+    def select(self, query: Query, clause: str, *values: object) -> list[RunSummary]:
+        return [self._summary(row) for row in query(f"{_SUMMARY} {clause}", *values)]
+
+    def _named(self, name: str | None, query: Query) -> RunSummary:
         if name is None:
-            if found := self.select(db, "ORDER BY number DESC LIMIT 1"):
+            if found := self.select(query, "ORDER BY number DESC LIMIT 1"):
                 return found[0]
             raise usage_error("no run has been recorded")
-        if found := self.select(db, "WHERE caller_key = ?", encodable(name)):
-            return found[0]
-        name = name.strip().lower().encode(errors="replace").decode()
-        found = self.select(db, "WHERE id = ?", name)
-        if name and not found:
-            by_part = "WHERE id IN (SELECT id FROM runs WHERE ?1 IN (substr(id, 1, ?2), substr(id, -?2)) LIMIT 2)"
-            found = self.select(db, by_part, name, len(name))
+        key, name = encodable(name), name.strip().lower().encode(errors="replace").decode()
+        if found := self.select(query, "WHERE caller_key = ? OR id = ?", key, name):
+            return next((run for run in found if run.key == key), found[0])
+        if name:
+            found = self.select(query, _BY_PART, name, len(name), len(name))
         if len(found) > 1:
             raise usage_error(f"`{name}` fits several runs, such as {found[0].id} and {found[1].id}")
         if not found:
@@ -214,16 +206,10 @@ class Journal:
             raise usage_error(f"there is no recorded run `{name}`", hint)
         return found[0]
 
-    def _summary(self, row: tuple[Any, ...]) -> RunSummary:
+    def _summary(self, row: Row) -> RunSummary:
         match row:
-            case int(number), str(run_id), str(name), float(started), str(status), str() | None as owner, ending, key:
+            case int(number), str(run_id), str(name), float(started), str(status), ending, key, int(claim):
                 if RUN_ID.fullmatch(run_id) and 0 < started < _LAST_TIME and 0 < number < _MOST_RUNS:
-                    if status == "running" and not is_alive(self.owners_folder, owner):
-                        status = "killed"
                     key = key if isinstance(key, str) else None
-                    return RunSummary(number, run_id, name, started, status, rows.decode_summary(ending), key)
-        raise sqlite3.DatabaseError("a run's entry is malformed")
-
-
-def _file_key(path: str) -> str:
-    return path_to_text(os.path.normpath(path))
+                    return RunSummary(number, run_id, name, started, status, rows.decode_summary(ending), key, claim)
+        raise self.database.damaged("a run's entry is malformed")

@@ -1,4 +1,4 @@
-"""The tables of each stored format."""
+"""The tables of each stored format, in SQLite's words. `postgres_pool.py` has PostgreSQL's for each type."""
 
 # Only ever append to this list. A file's `user_version` says how many of these it has had.
 MIGRATIONS = [
@@ -27,6 +27,7 @@ MIGRATIONS = [
             custom_id TEXT PRIMARY KEY, result BLOB, UNIQUE (run, effect)) WITHOUT ROWID""",
     ),
     (
+        "ALTER TABLE runs ADD COLUMN claim INTEGER NOT NULL DEFAULT 0",  # see `rows.py`
         # See `replies.py`.
         "ALTER TABLE runs ADD COLUMN is_indexed INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX runs_to_index ON runs (number) WHERE is_indexed = 0",
@@ -40,7 +41,7 @@ MIGRATIONS = [
         """CREATE TABLE jobs (
             id TEXT PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, file TEXT NOT NULL, run_group TEXT NOT NULL,
             started REAL NOT NULL, total INTEGER NOT NULL, status TEXT NOT NULL, owner TEXT, notes BLOB NOT NULL,
-            ending BLOB NOT NULL)""",
+            ending BLOB NOT NULL, claim INTEGER NOT NULL)""",
         "CREATE INDEX jobs_by_file ON jobs (file)",
         "CREATE INDEX jobs_by_group ON jobs (run_group)",
         """CREATE TABLE job_rows (

@@ -1,10 +1,9 @@
 """Reads one run's rows back, refusing any that is damaged or that only a later version knows."""
 
 import math
-import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Protocol
 from zlib import crc32
 
@@ -16,11 +15,16 @@ from promptforge.contract.errors import PromptError
 from promptforge.contract.setup import EDITION
 from promptforge.journal import format1, rows
 from promptforge.journal.blobs import LARGEST_PIECE, BlobReader, damaged
+from promptforge.journal.database import Query, Row, marks
 from promptforge.journal.entries import Entry
 from promptforge.journal.header import decode_header
 from promptforge.journal.history import History
 
-_USED = "SELECT blob FROM uses WHERE run = :run"
+_ROWS_AT_ONCE = 500
+_USED = "SELECT blob FROM uses WHERE run = ?"
+_HEADER = """SELECT format, checksum, header, (SELECT max(key) FROM log WHERE key BETWEEN ? AND ?)
+    FROM runs WHERE number = ? AND id = ?"""
+_LOG = f"SELECT key, format, checksum, entries FROM log WHERE key BETWEEN ? AND ? ORDER BY key LIMIT {_ROWS_AT_ONCE}"
 _decode_entries: Callable[[bytes], list[Entry]] = decoder_of(list[Entry])
 
 
@@ -38,22 +42,27 @@ class Follower(Protocol):
 
 
 class RunReader:
-    def __init__(self, db: sqlite3.Connection, run_id: str, number: int) -> None:
-        self._db, self._run_id, self._number = db, run_id, number
+    def __init__(self, query: Query, run_id: str, number: int) -> None:
+        self._query, self._run_id, self._number = query, run_id, number
+        self._first_key, self._last_key = rows.log_keys(number)
         self._format1_reader = format1.LogReader()
 
     def size(self, with_files: bool) -> int:
         """How many bytes `history` reads."""
-        query = "SELECT sum(length(entries)) FROM log WHERE key BETWEEN ? AND ?"
-        [log] = self._db.execute(query, rows.log_keys(self._number)).fetchone()
-        [blobs] = self._select_blobs("sum(length(data))", with_files).fetchone()
-        return (log or 0) + (blobs or 0)
+        sql = "SELECT sum(length(entries)) FROM log WHERE key BETWEEN ? AND ?"
+        [[log]] = self._query(sql, self._first_key, self._last_key)
+        [[blobs]] = self._select_blobs("sum(length(data))", with_files)
+        return int(log or 0) + int(blobs or 0)
 
     def history(self, with_files: bool) -> History:
         """Without the run's files, only its header and log can be used: not its `setup`, `spec` or `store`."""
-        blobs = dict(self._select_blobs("hash, data", with_files))
-        history = self._begin(BlobReader(self._run_id, blobs.get))
-        self.read_on(history)
+        *header, last_key = self._header()  # the run may be going on, and the blobs read next cover only these rows
+        blobs: dict[str, bytes] = dict(self._select_blobs("hash, data", with_files))
+        history = self._begin(BlobReader(self._run_id, lambda _: blobs), *header)
+        if last_key is not None:
+            self._read(history, last_key, math.inf)
+            if self._first_key + history.row_count <= last_key:  # it has just been removed
+                raise damaged(self._run_id)
         if with_files:
             with self._refusing_faults():
                 _ = history.setup  # read now, so that a fault in it is reported like any other
@@ -61,31 +70,38 @@ class RunReader:
 
     def follow(self) -> History:
         """A history with no entries yet, for `read_on`."""
-        return self._begin(self.blobs())
+        return self._begin(self.blobs(), *self._header()[:-1])
 
     def blobs(self) -> BlobReader:
-        """It reads each blob when needed, so the connection must last."""
-        return BlobReader(self._run_id, self._find_blob)
+        """It reads each blob when needed, and so it blocks."""
+        return BlobReader(self._run_id, self._find_blobs)
 
     def read_on(self, follower: Follower, most_seconds: float = math.inf) -> bool:
         """Adds the rows that `follower` lacks, for about `most_seconds` at most. Gives whether it has them all."""
-        deadline = time.monotonic() + most_seconds
-        first, last = rows.log_keys(self._number)
-        query = "SELECT key, format, checksum, entries FROM log WHERE key BETWEEN ? AND ? ORDER BY key"
-        with self._refusing_faults(), closing(self._db.execute(query, (first + follower.row_count, last))) as found:
-            for key, format, checksum, data in found:
-                if key != first + follower.row_count:
-                    raise damaged(self._run_id)
-                for entry in self._entries_in(self._verified(checksum, data), format):
-                    follower.add(entry)
-                follower.row_count += 1
-                if time.monotonic() > deadline:
-                    return False
-        return True
+        return self._read(follower, self._last_key, time.monotonic() + most_seconds)
 
-    def _begin(self, blobs: BlobReader) -> History:
-        row = self._db.execute("SELECT format, checksum, header FROM runs WHERE number = ?", (self._number,)).fetchone()
-        format, checksum, data = row or (0, None, None)
+    def _read(self, follower: Follower, last_key: int, deadline: float) -> bool:
+        with self._refusing_faults():
+            while True:
+                found = self._query(_LOG, self._first_key + follower.row_count, last_key)
+                for key, format, checksum, data in found:
+                    if key != self._first_key + follower.row_count:
+                        raise damaged(self._run_id)
+                    for entry in self._entries_in(self._verified(checksum, data), format):
+                        follower.add(entry)
+                    follower.row_count += 1
+                    if time.monotonic() > deadline:
+                        return False
+                if len(found) < _ROWS_AT_ONCE:
+                    return True
+
+    def _header(self) -> Row:
+        """With the key of the last row so far."""
+        if not (found := self._query(_HEADER, self._first_key, self._last_key, self._number, self._run_id)):
+            raise damaged(self._run_id)
+        return found[0]
+
+    def _begin(self, blobs: BlobReader, format: int, checksum: object, data: bytes) -> History:
         data = self._verified(checksum, data)
         self._check_format(format)
         with self._refusing_faults():
@@ -94,16 +110,20 @@ class RunReader:
                 raise from_a_later_version(self._run_id, f"it has edition {header.setup.edition}")
             return History(header, blobs, format)
 
-    def _find_blob(self, name: str) -> bytes | None:
-        found = self._db.execute("SELECT data FROM blobs WHERE hash = ?", (name,)).fetchone()
-        return found[0] if found else None
+    def _find_blobs(self, names: list[str]) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        for start in range(0, len(names), _ROWS_AT_ONCE):
+            some = names[start : start + _ROWS_AT_ONCE]
+            found.update(self._query(f"SELECT hash, data FROM blobs WHERE hash IN ({marks(len(some))})", *some))
+        return found
 
-    def _select_blobs(self, columns: str, with_files: bool) -> sqlite3.Cursor:
+    def _select_blobs(self, columns: str, with_files: bool) -> list[Row]:
+        select, run = f"SELECT {columns} FROM blobs WHERE number IN", self._number
         if with_files:
-            condition = f"number IN ({_USED} UNION SELECT part FROM blob_parts WHERE blob IN ({_USED}))"
-        else:
-            condition = f"number IN ({_USED}) AND length(data) <= {LARGEST_PIECE}"
-        return self._db.execute(f"SELECT {columns} FROM blobs WHERE {condition}", {"run": self._number})
+            return self._query(
+                f"{select} ({_USED} UNION SELECT part FROM blob_parts WHERE blob IN ({_USED}))", run, run
+            )
+        return self._query(f"{select} ({_USED}) AND length(data) <= {LARGEST_PIECE}", run)
 
     def _entries_in(self, data: bytes, format: object) -> Iterable[Entry]:
         self._check_format(format)

@@ -1,15 +1,13 @@
 """Removes runs, with their folders and the blobs that no other run uses."""
 
-import sqlite3
 import time
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from promptforge.contract.errors import PromptError
 from promptforge.journal import rows
-from promptforge.journal.database import UnwritableError, transaction
+from promptforge.journal.database import STATUS, UnwritableError, change, marks
 from promptforge.journal.folders import (
     REPLACED,
     abandoned_folders,
@@ -18,13 +16,34 @@ from promptforge.journal.folders import (
     holds_replaced_files,
     remove_folder,
 )
-from promptforge.journal.jobs import forget_result, remove_old_jobs
+from promptforge.journal.jobs import remove_old_jobs
 from promptforge.journal.journal import Journal, RunSummary
-from promptforge.journal.submissions import delete_empty_submissions
+from promptforge.journal.submissions import DELETE_EMPTY_SUBMISSIONS
 
 _USUAL_DAYS = 30
 _DAY = 24 * 60 * 60
 _RUNS_AT_ONCE = 200  # other processes get to write in between
+
+# Each statement takes the ids of the runs once. The mark `removed` is never seen outside their transaction.
+_MARK = f"UPDATE runs SET status = 'removed' WHERE id IN ({{ids}}) AND {STATUS} != 'running'"
+_GONE = """WITH gone AS (SELECT number, id FROM runs WHERE id IN ({ids}) AND status = 'removed'),
+    unused AS (SELECT blob FROM (SELECT DISTINCT blob FROM uses WHERE run IN (SELECT number FROM gone)) AS used
+        WHERE NOT EXISTS (SELECT 1 FROM uses WHERE blob = used.blob AND run NOT IN (SELECT number FROM gone)))"""
+_DELETIONS = (
+    """DELETE FROM blobs WHERE number IN (
+        SELECT blob FROM unused UNION SELECT part FROM blob_parts WHERE blob IN (SELECT blob FROM unused))
+    AND NOT EXISTS (SELECT 1 FROM uses WHERE blob = blobs.number AND run NOT IN (SELECT number FROM gone))
+    AND NOT EXISTS (SELECT 1 FROM blob_parts WHERE part = blobs.number AND blob NOT IN (SELECT blob FROM unused))""",
+    "DELETE FROM blob_parts WHERE blob IN (SELECT blob FROM unused)",
+    "DELETE FROM uses WHERE run IN (SELECT number FROM gone)",
+    f"""DELETE FROM log WHERE key IN (SELECT key FROM gone CROSS JOIN log
+        WHERE key >= (number << {rows.ROW_BITS}) AND key < ((number + 1) << {rows.ROW_BITS}))""",
+    "DELETE FROM replies WHERE run IN (SELECT number FROM gone)",
+    "DELETE FROM deferred_calls WHERE run IN (SELECT id FROM gone)",
+    # The text of a run goes from the jobs too. Its key and its cost stay.
+    "UPDATE job_rows SET line = substr(line, 1, 0) WHERE length(line) > 0 AND run IN (SELECT id FROM gone)",
+    "DELETE FROM runs WHERE number IN (SELECT number FROM gone)",
+)
 
 
 class Removed(NamedTuple):
@@ -35,7 +54,7 @@ class Removed(NamedTuple):
 
 async def remove_named(journal: Journal, names: Sequence[str]) -> Removed:
     """Removes all of them or, if one is unknown or still running, none. The files that they replaced stay."""
-    runs = await journal.database.use(lambda db: {run.id: run for run in [journal.named(db, name) for name in names]})
+    runs = {run.id: run for run in [await journal.find(name) for name in names]}
     for run in runs.values():
         if run.status == "running":
             raise PromptError("Record", f"run {run.id} is still running", hint="stop it first")
@@ -54,9 +73,9 @@ async def prune(journal: Journal, days: float | None, kept: int | None, with_onl
     before, kept = time.time() - days * _DAY, kept or 0
     latest = "SELECT number FROM runs ORDER BY number DESC LIMIT ?"
     clause = f"WHERE started < ? AND status != 'waiting' AND number NOT IN ({latest})"
-    runs = await journal.database.use(lambda db: journal.select(db, clause, before, kept))
+    runs = await journal.runs(clause, before, kept)
     folders_before = min([before, *(run.started for run in await journal.latest(kept))])
-    recorded = await journal.database.use(lambda db: {run_id for (run_id,) in db.execute("SELECT id FROM runs")})
+    recorded = {run_id for [run_id] in await journal.database.read("SELECT id FROM runs")}
     abandoned = list(abandoned_folders(journal, recorded, folders_before))
     folders = [*abandoned, *(folder_of(journal, run.id) for run in runs)]
     outputs = [] if with_only_copies else sorted(filter(holds_output, folders))
@@ -75,53 +94,33 @@ def _replaced_in(folders: Sequence[Path]) -> list[Path]:
 
 async def _remove(journal: Journal, runs: Sequence[RunSummary], with_replaced: bool) -> int:
     """Gives how many were removed: one that has been resumed in the meantime stays."""
-    database = journal.database
+    groups = [[run.id for run in runs[at : at + _RUNS_AT_ONCE]] for at in range(0, len(runs), _RUNS_AT_ONCE)]
     try:
-        await _delete_in_batches(journal, runs, with_replaced)
+        return await _delete(journal, groups, with_replaced)
     except UnwritableError:  # deleting rows takes room, which the runs' folders may give
-        _remove_folders(journal, await database.use(partial(_not_running, journal, runs)), with_replaced)
-        try:
-            await _delete_in_batches(journal, runs, with_replaced)
-        except UnwritableError as error:
-            error.hint = "the runs' folders are gone, but deleting their records takes room: free some, and try again"
-            raise
-    return len(runs) - len(await database.use(partial(_as_they_are_now, journal, runs)))
+        for ids in groups:
+            for run in await _as_they_are_now(journal, ids):
+                if run.status != "running":
+                    remove_folder(folder_of(journal, run.id), with_replaced)
+    try:
+        return await _delete(journal, groups, with_replaced)
+    except UnwritableError as error:
+        error.hint = "the runs' folders are gone, but deleting their records takes room: free some, and try again"
+        raise
 
 
-async def _delete_in_batches(journal: Journal, runs: Sequence[RunSummary], with_replaced: bool) -> None:
-    for start in range(0, len(runs), _RUNS_AT_ONCE):
-        await journal.database.use(partial(_delete_ended, journal, runs[start : start + _RUNS_AT_ONCE], with_replaced))
-    await journal.database.use(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+async def _delete(journal: Journal, groups: Sequence[Sequence[str]], with_replaced: bool) -> int:
+    count = 0
+    for ids in groups:
+        statements = [_MARK, *(f"{_GONE} {deletion}" for deletion in _DELETIONS)]
+        changes = [change(statement.format(ids=marks(len(ids))), *ids) for statement in statements]
+        await journal.database.write(*changes, DELETE_EMPTY_SUBMISSIONS)
+        for run_id in set(ids) - {run.id for run in await _as_they_are_now(journal, ids)}:
+            remove_folder(folder_of(journal, run_id), with_replaced)
+            count += 1
+        await journal.database.give_back_space()
+    return count
 
 
-def _delete_ended(journal: Journal, runs: Sequence[RunSummary], with_replaced: bool, db: sqlite3.Connection) -> None:
-    db.execute("PRAGMA secure_delete = ON")
-    with transaction(db):
-        ended = _not_running(journal, runs, db)
-        for run in ended:
-            _delete(db, run)
-        delete_empty_submissions(db)
-    _remove_folders(journal, ended, with_replaced)
-    db.executescript("PRAGMA incremental_vacuum")
-
-
-def _as_they_are_now(journal: Journal, runs: Sequence[RunSummary], db: sqlite3.Connection) -> list[RunSummary]:
-    return [found for run in runs for found in journal.select(db, "WHERE id = ?", run.id)]
-
-
-def _not_running(journal: Journal, runs: Sequence[RunSummary], db: sqlite3.Connection) -> list[RunSummary]:
-    return [run for run in _as_they_are_now(journal, runs, db) if run.status != "running"]
-
-
-def _remove_folders(journal: Journal, runs: Sequence[RunSummary], with_replaced: bool) -> None:
-    for run in runs:
-        remove_folder(folder_of(journal, run.id), with_replaced)
-
-
-def _delete(db: sqlite3.Connection, run: RunSummary) -> None:
-    rows.release_blobs(db, run.number)
-    db.execute("DELETE FROM log WHERE key BETWEEN ? AND ?", rows.log_keys(run.number))
-    db.execute("DELETE FROM replies WHERE run = ?", (run.number,))
-    db.execute("DELETE FROM deferred_calls WHERE run = ?", (run.id,))
-    forget_result(db, run.id)
-    db.execute("DELETE FROM runs WHERE number = ?", (run.number,))
+async def _as_they_are_now(journal: Journal, ids: Sequence[str]) -> list[RunSummary]:
+    return await journal.runs(f"WHERE id IN ({marks(len(ids))})", *ids)

@@ -9,7 +9,6 @@ they are first wanted.
 from __future__ import annotations
 
 import asyncio
-import sqlite3
 from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,8 +19,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from promptforge.contract.effects import TRAITS
 from promptforge.contract.errors import PromptError
 from promptforge.contract.fingerprint import hash_head
-from promptforge.journal.database import transaction
+from promptforge.journal.database import STATUS, Change, Query, change, marks
 from promptforge.journal.header import ModelRecord
+from promptforge.journal.rows import Claim, if_claimed
 from promptforge.models.in_process import FUNCTION
 
 if TYPE_CHECKING:
@@ -31,8 +31,11 @@ if TYPE_CHECKING:
 _NEWEST = """SELECT runs.id, call, failed_its_run FROM replies JOIN runs ON runs.number = run
     WHERE key = ? AND {condition} ORDER BY run DESC LIMIT 1"""
 # A run has entries already if it was reused while it ran.
-_INSERT = """INSERT INTO replies VALUES (?, ?, ?, ?)
+_INSERT = f"""INSERT INTO replies SELECT number, column3, column4, column5 {if_claimed(3)} WHERE true
     ON CONFLICT (run, call) DO UPDATE SET key = excluded.key, failed_its_run = excluded.failed_its_run"""
+_DELETE = "DELETE FROM replies WHERE run IN (SELECT number FROM runs WHERE claim = ? AND id = ?)"
+# Only a run that has stopped, and is still as it was read, is there whole.
+_MARK = f"UPDATE runs SET is_indexed = CASE WHEN {STATUS} = ? THEN ? ELSE 0 END WHERE claim = ? AND id = ?"
 _HISTORIES_KEPT = 128
 
 
@@ -76,10 +79,9 @@ class RunReplies:
             self._entries.append((position, _reply_key(request, self._occurrences[request]), effect_id))
             self._occurrences[request] += 1
 
-    def insert(self, db: sqlite3.Connection, run: int, cause: object) -> None:
+    def insertion(self, claim: Claim, cause: object) -> Change:
         """`cause` is the id of the effect that failed the run."""
-        values = [(run, position, key, int(effect_id == cause)) for position, key, effect_id in self._entries]
-        db.executemany(_INSERT, values)
+        return Change(_INSERT, [(*claim, call, key, int(effect == cause)) for call, key, effect in self._entries])
 
 
 class EarlierReply(NamedTuple):
@@ -97,7 +99,7 @@ class ReplyIndex:
     async def catch_up(self) -> None:
         """Adds the runs that have stopped and are not in the index."""
         journal = self._journal
-        for run in await journal.database.use(lambda db: journal.select(db, "WHERE is_indexed = 0")):
+        for run in await journal.runs("WHERE is_indexed = 0"):
             if run.status != "running":
                 history = None
                 with suppress(PromptError):  # a damaged record has nothing to give
@@ -108,31 +110,25 @@ class ReplyIndex:
     async def add(self, run: RunSummary, history: History | None) -> None:
         """Takes the place of whatever the index had of that run."""
         replies = _replies_in(history) if history else RunReplies(0)
-
-        def write(db: sqlite3.Connection) -> None:
-            with transaction(db):
-                db.execute("DELETE FROM replies WHERE run = ?", (run.number,))
-                if not (now := self._journal.select(db, "WHERE id = ?", run.id)):
-                    return
-                replies.insert(db, run.number, run.ending.get("cause"))
-                is_whole = now[0] == run and run.status != "running"
-                db.execute("UPDATE runs SET is_indexed = ? WHERE number = ?", (int(is_whole), run.number))
-
-        await self._journal.database.use(write)
+        claim = Claim(run.claim, run.id)  # so nothing is written if the run has been resumed since
+        await self._journal.database.write(
+            change(_DELETE, *claim),
+            replies.insertion(claim, run.ending.get("cause")),
+            change(_MARK, run.status, int(run.status != "running"), *claim),
+        )
         self._histories.pop(run.id, None)
 
     async def find(self, request: bytes, runs: Sequence[int] = (), since: float = 0) -> list[EarlierReply]:
         """The newest reply for each time that one run has made the request. With `runs`, only from those."""
-        query = _NEWEST.format(condition=f"run IN ({', '.join('?' * len(runs))})" if runs else "started >= ?")
-
+        sql = _NEWEST.format(condition=f"run IN ({marks(len(runs))})" if runs else "started >= ?")
         bounds: Sequence[float] = runs or (since,)
 
-        def look_up(db: sqlite3.Connection) -> list[tuple[str, int, int]]:
+        def look_up(query: Query) -> list[tuple[str, int, int]]:
             found = []
             for occurrence in count():
-                if not (row := db.execute(query, (_reply_key(request, occurrence), *bounds)).fetchone()):
+                if not (newest := query(sql, _reply_key(request, occurrence), *bounds)):
                     break
-                found.append(row)
+                found += newest
             return found
 
         replies = []

@@ -1,66 +1,82 @@
-"""One run's rows in the database: their keys and checksums, and which blobs they keep alive."""
+"""One run's rows in the database: their keys and checksums, which blobs they keep alive, and who may add to them."""
 
-import sqlite3
-from collections.abc import Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from promptforge.base.json import to_json
-from promptforge.journal.entries import Entry
-from promptforge.journal.header import FileList
+from promptforge.base.paths import path_to_text
+from promptforge.journal.database import Change, change, marks
 
 FORMAT = 3
 ROW_BITS = 32  # of a log key; the rest is the run's number
 
-_WHAT_NEEDS_A_BLOB = "SELECT 1 FROM uses WHERE blob = ? UNION ALL SELECT 1 FROM blob_parts WHERE part = ? LIMIT 1"
+Blobs = Mapping[str, bytes | memoryview]  # by hash
+
+
+def if_claimed(count: int) -> str:
+    """Selects from rows of a `Claim` and `count` more values, `column3` onwards, those whose claim still holds."""
+    return f"FROM (VALUES ({marks(2 + count)})) AS new JOIN runs ON runs.claim = column1 AND runs.id = column2"
+
+
+_UNLESS_THERE = "WHERE true ON CONFLICT DO NOTHING"  # without a WHERE, SQLite takes this ON for a join's
+_ADD_ROW = f"""INSERT INTO log SELECT (number << {ROW_BITS}) + column3, column4, column5, {FORMAT}
+    {if_claimed(3)} {_UNLESS_THERE}"""
+_ADD_BLOB = f"INSERT INTO blobs (hash, data) SELECT column3, column4 {if_claimed(2)} {_UNLESS_THERE}"
+_USE_BLOB = f"""INSERT INTO uses SELECT runs.number, blobs.number {if_claimed(1)}
+    JOIN blobs ON hash = column3 {_UNLESS_THERE}"""
+_ADD_PART = f"""INSERT INTO blob_parts SELECT list.number, part.number {if_claimed(2)}
+    JOIN blobs AS list ON list.hash = column3 JOIN blobs AS part ON part.hash = column4 {_UNLESS_THERE}"""
+_CHECK = f"SELECT claim, number {if_claimed(0)}"
+
+
+def new_token() -> int:
+    return int.from_bytes(os.urandom(6)) >> 1
+
+
+class Claim(NamedTuple):
+    """The right to add to a run. Whoever takes the run over stores a new token, and the old one then writes nothing."""
+
+    token: int
+    run: str
+
+    def check(self) -> Change:
+        """Gives the token and the run's number, if the claim holds."""
+        return change(_CHECK, *self)
+
+    def add_rows(self, rows: Mapping[int, bytes]) -> Change:
+        return Change(_ADD_ROW, [(*self, number, crc32(data), data) for number, data in rows.items()])
+
+    def add_blobs(self, blobs: Blobs) -> Change:
+        return Change(_ADD_BLOB, [(*self, name, data) for name, data in blobs.items()])
+
+    def use_blobs(self, names: Iterable[str]) -> Change:
+        return Change(_USE_BLOB, [(*self, name) for name in names])
+
+    def add_parts(self, list_name: str, names: Iterable[str]) -> Change:
+        """A run uses only the list of its files, which keeps those alive."""
+        return Change(_ADD_PART, [(*self, list_name, name) for name in names])
+
+    def give_up(self) -> Change:
+        """A run that has not ended then counts as killed, though its process lives."""
+        return change("UPDATE runs SET owner = NULL WHERE claim = ? AND id = ?", *self)
+
+    def give_back(self, status: str, summary: dict[str, Any]) -> Change:
+        """Leaves a run that was claimed in vain as it had stopped."""
+        if status == "killed":
+            return self.give_up()
+        sql = "UPDATE runs SET status = ?, owner = NULL, ending = ? WHERE claim = ? AND id = ?"
+        return change(sql, status, encode_summary(summary), *self)
+
+
+def file_key(path: str) -> str:
+    return path_to_text(os.path.normpath(path))
 
 
 def log_keys(run: int) -> tuple[int, int]:
     """The first and the last key that the run's rows can have."""
     return run << ROW_BITS, ((run + 1) << ROW_BITS) - 1
-
-
-def insert_row(db: sqlite3.Connection, run: int, row: int, log: Sequence[Entry]) -> None:
-    data = to_json(log)
-    db.execute("INSERT INTO log VALUES (?, ?, ?, ?)", ((run << ROW_BITS) + row, crc32(data), data, FORMAT))
-
-
-def insert_blobs(db: sqlite3.Connection, run: int, blobs: Mapping[str, bytes | memoryview]) -> None:
-    for name, data in blobs.items():
-        _use_blob(db, run, _blob_number(db, name, data))
-
-
-def insert_file_list(db: sqlite3.Connection, run: int, files: FileList) -> None:
-    """The run uses only the list, which keeps its files alive. So only the first run that has it pays for each file."""
-    number = _blob_number(db, files.hash, files.data)
-    _use_blob(db, run, number)
-    if not db.execute("SELECT 1 FROM blob_parts WHERE blob = ? LIMIT 1", (number,)).fetchone():
-        parts = [(number, _blob_number(db, name, data)) for name, data in files.blobs.items()]
-        db.executemany("INSERT INTO blob_parts VALUES (?, ?)", parts)
-
-
-def _blob_number(db: sqlite3.Connection, name: str, data: bytes | memoryview) -> int:
-    """Inserts the blob if it is new."""
-    found = db.execute("SELECT number FROM blobs WHERE hash = ?", (name,)).fetchone()
-    number = found[0] if found else db.execute("INSERT INTO blobs (hash, data) VALUES (?, ?)", (name, data)).lastrowid
-    assert number
-    return number
-
-
-def _use_blob(db: sqlite3.Connection, run: int, blob: int) -> None:
-    db.execute("INSERT INTO uses VALUES (?, ?) ON CONFLICT DO NOTHING", (run, blob))
-
-
-def release_blobs(db: sqlite3.Connection, run: int) -> None:
-    """Deletes the run's blobs, other than those that another run uses or a remaining list names."""
-    blobs = db.execute("SELECT blob FROM uses WHERE run = ?", (run,)).fetchall()
-    db.execute("DELETE FROM uses WHERE run = ?", (run,))
-    while blobs:
-        [blob] = blobs.pop()
-        if not db.execute(_WHAT_NEEDS_A_BLOB, (blob, blob)).fetchone():
-            blobs += db.execute("SELECT part FROM blob_parts WHERE blob = ?", (blob,))
-            db.execute("DELETE FROM blob_parts WHERE blob = ?", (blob,))
-            db.execute("DELETE FROM blobs WHERE number = ?", (blob,))
 
 
 def encode_summary(summary: dict[str, Any]) -> bytes:

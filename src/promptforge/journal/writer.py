@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from promptforge.base.json import encodable
+from promptforge.base.json import encodable, to_json
 from promptforge.base.text import shortened
 from promptforge.contract import events
 from promptforge.contract.effects import TRAITS, Effect, EffectError, StoreFiles
+from promptforge.contract.errors import PromptError
 from promptforge.contract.fingerprint import Fingerprinter
+from promptforge.contract.reasons import STILL_RUNNING
 from promptforge.journal import entries, rows
 from promptforge.journal.blobs import BlobWriter, Content
-from promptforge.journal.database import Database, transaction
+from promptforge.journal.database import Change, Database, change
 from promptforge.journal.header import Binding
 from promptforge.journal.replies import RunReplies
 
@@ -26,6 +28,8 @@ _MOST_UNWRITTEN = 1000  # entries
 _LONGEST_ITEM, _LONGEST_TEXT = 120, 10_000  # characters of what is kept only for people to read
 _LARGEST_KEPT_STORE = 4 * 1024 * 1024  # a store may be a run's scratch space, of up to half a gigabyte
 
+_FINISH = "UPDATE runs SET status = ?, owner = NULL, ending = ?, is_indexed = ? WHERE claim = ? AND id = ?"
+
 
 class RunWriter:
     """Holds a run that this process may add to.
@@ -34,10 +38,15 @@ class RunWriter:
     while the run waits for its calls.
     """
 
-    def __init__(self, database: Database, number: int, started: float, row_count: int = 0) -> None:
-        self._database, self._number, self._started, self.row_count = database, number, started, row_count
+    def __init__(self, database: Database, claim: rows.Claim, started: float, row_count: int = 0) -> None:
+        self._database, self._claim, self._started, self.row_count = database, claim, started, row_count
         self._unwritten: list[entries.Entry] = []
         self._blobs = BlobWriter()
+        # A write that seems to have failed may have arrived, so its rows go again just as they were.
+        self._unconfirmed_rows: dict[int, bytes] = {}
+        self._unconfirmed_blobs: dict[str, bytes | memoryview] = {}
+        self._writing = asyncio.Lock()
+        self._background: set[asyncio.Task[None]] = set()
         self._is_write_due = False
         self._has_finished = False
         self._stopped_seconds = 0.0
@@ -74,8 +83,19 @@ class RunWriter:
 
     async def commit(self) -> None:
         """Raises `PromptError` if the entries cannot be written. They are then tried again with the next."""
-        if self._unwritten:
-            await self._database.use(self._write)
+        async with self._writing:
+            if self._unwritten or self._unconfirmed_rows:
+                await self._write()
+
+    async def commit_before_acting(self) -> None:
+        """Also waits for the disk, and makes sure that the run is still ours, as it may not be after a freeze."""
+        while True:
+            async with self._writing:
+                began = time.monotonic()
+                await self._write()
+            await self._database.sync()
+            if time.monotonic() - began < self._database.safe_seconds:
+                return
 
     def add_ending(self, result: str | None, given: Mapping[str, bytes], store: StoreFiles) -> None:
         """Adds the result, and how the store differs from the files that the run was `given`."""
@@ -90,17 +110,16 @@ class RunWriter:
     async def finish(self, status: str, summary: dict[str, Any]) -> None:
         """Writes what is left and gives the run up. `summary` is what a list of runs shows, beside their time."""
         stored = rows.encode_summary({"seconds": self.now() - self._stopped_seconds} | summary)
-
-        def write(db: sqlite3.Connection) -> None:
-            with transaction(db):
-                self._insert(db)
-                update = "UPDATE runs SET status = ?, owner = NULL, ending = ?, is_indexed = ? WHERE number = ?"
-                db.execute(update, (status, stored, int(self._replies is not None), self._number))
-                if self._replies:
-                    self._replies.insert(db, self._number, summary.get("cause"))
-
+        changes = [change(_FINISH, status, stored, int(self._replies is not None), *self._claim)]
+        if self._replies:
+            changes.append(self._replies.insertion(self._claim, summary.get("cause")))
         self._has_finished = True
-        await self._database.use(write)
+        try:
+            async with self._writing:
+                await self._write(*changes)
+        except BaseException:
+            self._database.write_eventually(self._claim.give_up())
+            raise
 
     def _at(self, unix_time: float) -> float:
         return int((unix_time - self._started) * 1e6) / 1e6
@@ -108,27 +127,32 @@ class RunWriter:
     def _write_soon(self) -> None:
         if not self._is_write_due:
             self._is_write_due = True
-            asyncio.get_running_loop().call_soon(self._write_if_possible)
+            task = asyncio.create_task(self._write_if_possible())
+            self._background.add(task)
+            task.add_done_callback(self._background.discard)
 
-    def _write_if_possible(self) -> None:
-        self._is_write_due = False
-        if not self._has_finished:
-            self._database.try_once(self._write)
+    async def _write_if_possible(self) -> None:
+        async with self._writing:
+            self._is_write_due = False
+            if self._unwritten and not self._has_finished:
+                with suppress(PromptError):  # the next commit meets it too
+                    await self._write()
 
-    def _write(self, db: sqlite3.Connection) -> None:
-        if not self._unwritten:
-            return
-        if self._blobs.unwritten:
-            with transaction(db):
-                self._insert(db)
-        else:
-            self._insert(db)
-        self._unwritten, self._blobs.unwritten = [], {}
-        self.row_count += 1
-
-    def _insert(self, db: sqlite3.Connection) -> None:
-        rows.insert_blobs(db, self._number, self._blobs.unwritten)
-        rows.insert_row(db, self._number, self.row_count, self._unwritten)
+    async def _write(self, *more: Change) -> None:
+        claim, log, blobs = self._claim, self._unconfirmed_rows, self._unconfirmed_blobs
+        if self._unwritten:
+            log[self.row_count] = to_json(self._unwritten)
+            blobs |= self._blobs.unwritten
+            self._unwritten, self._blobs.unwritten = [], {}
+            self.row_count += 1
+        changes = (claim.add_blobs(blobs), claim.use_blobs(blobs)) if blobs else ()
+        if not await self._database.write(
+            *changes, claim.add_rows(log), *more, check=claim.check(), is_for_one_run=True
+        ):
+            message = f"run {claim.run} has been taken over by another process, since this one seemed to have stopped"
+            raise PromptError("Record", message, reason=STILL_RUNNING)
+        log.clear()
+        blobs.clear()
 
     def _call_started(self, event: events.CallStarted) -> None:
         effect = event.effect

@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from promptforge.base.json import map_texts, to_json
-from promptforge.config.settings import Config, ModelSpec, PluginSpec
+from promptforge.config.settings import RECORDS_VARIABLE, Config, ModelSpec, PluginSpec
 from promptforge.contract.envelope import with_renewed_nonces
 from promptforge.models.providers import PROVIDERS
 from promptforge.redaction import patterns
@@ -38,7 +38,7 @@ _WORDS = rf"{_WORD}(?:[-_. ](?:{_WORD}|[0-9]{{1,4}}+))*+"
 # How the names of variables, headers and query fields end.
 _PASSWORD_NAMES = ("SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "_PASS")
 _SECRET_NAMES = (*_PASSWORD_NAMES, "KEY", "TOKEN", "_PAT", "AUTHORIZATION")
-_ADDRESS_NAMES = ("_URL", "_URI", "_DSN", "_PROXY")
+_ADDRESS_NAMES = ("_URL", "_URI", "_DSN", "_PROXY", RECORDS_VARIABLE)
 _PUBLIC_NAMES = ("AGENT", "BETA", "DIR", "FILE", "HOST", "MODEL", "NAME", "PATH", "REGION", "TYPE", "USER", "VERSION")
 _PROVIDER_VARIABLES = frozenset(provider.key_env for provider in PROVIDERS.values())
 
@@ -254,6 +254,7 @@ def _passwords_in_environment() -> Iterator[str]:
 
 
 def _in_config(config: Config) -> Iterator[str]:
+    yield from _in_address(config.records or "")
     yield os.environ.get(config.web.search_key_env, "")
     yield from _in_address(config.web.search_url or "")
     for plugin in config.plugins.values():

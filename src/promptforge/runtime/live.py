@@ -8,7 +8,7 @@ import msgspec
 
 from promptforge.contract.setup import EDITION
 from promptforge.contract.spec import current_folder
-from promptforge.journal.journal import NewRun
+from promptforge.journal.creation import NewRun
 from promptforge.runtime.outputs import check_destinations
 from promptforge.runtime.packing import pack_spec
 from promptforge.runtime.prepare import add_listed_windows, limits_for, new_setup, with_input_read

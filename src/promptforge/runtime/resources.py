@@ -1,6 +1,7 @@
 """What the runs of one event loop share: configuration, connections, threads and the journal."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 from promptforge.base.environment import environment_state
 from promptforge.base.folders import data_folder
 from promptforge.config.reader import LaidProjects, load_config, with_project
-from promptforge.config.settings import Config, ModelSpec
+from promptforge.config.settings import RECORDS_VARIABLE, Config, ModelSpec
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
 from promptforge.cost.prices import PriceList
@@ -37,7 +38,7 @@ class Resources:
         self.workers = Workers()
         self.servers = SharedServers()
         self.watchdog = Watchdog()
-        self.journal = Journal(data_folder())  # opened on first use
+        self.journal = Journal(data_folder(), self._records_address)  # opened on first use
         self.connection_permits = asyncio.Semaphore(_most_connections())
         self._endpoints: Endpoints = {}
         self.prices = PriceList()
@@ -52,6 +53,9 @@ class Resources:
     @cached_property
     def config(self) -> Config:
         return self._given_config or load_config(None)
+
+    def _records_address(self) -> str | None:
+        return os.environ.get(RECORDS_VARIABLE) or self.config.records
 
     def config_for(self, spec: RunSpec, hooks: Hooks) -> Config:
         """With the program's project and the caller's own Plugins. A resumed run keeps the files that it began with."""
@@ -104,6 +108,7 @@ class Resources:
         self.workers.close()
         self.watchdog.close()
         self.journal.close()
+        await self.journal.wait_closed()
         await self.servers.close()
         for client in self._clients.values():
             await client.close()

@@ -153,7 +153,8 @@ class World:
 
     async def _perform_once_recorded(self, effect: Effect) -> Answer:
         """A resumed run has to know of whatever may have changed the world."""
-        await self.commit()
+        if writer := self._session.writer:
+            await writer.commit_before_acting()
         return await self.perform(effect)
 
     def _count_model_call(self, effect: Effect) -> None:

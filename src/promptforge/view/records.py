@@ -1,16 +1,13 @@
-"""The viewer's hold on the records: one connection that cannot write, and the runs that were opened last."""
+"""The viewer's hold on the records: the list, and the runs that were opened last."""
 
-import sqlite3
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from promptforge.base.threads import in_thread
-from promptforge.contract.errors import PromptError
 from promptforge.jobs.evals.outputs import page_data
 from promptforge.jobs.released import import_eval
-from promptforge.journal.database import PATIENCE_SECONDS
 from promptforge.journal.jobs import JobRecord, latest_job
 from promptforge.journal.journal import RunSummary
 from promptforge.journal.reader import RunReader
@@ -27,32 +24,18 @@ _NO_STORE = "the store, which this record does not hold; `promptforge runs show`
 
 
 class Records:
-    """Its owner opens the journal first, and closes this."""
-
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        address = f"{runtime.journal.database.path.absolute().as_uri()}?mode=ro"
-        self._db = sqlite3.connect(
-            address, uri=True, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
-        )
         self._lock = threading.Lock()
         self._open: OrderedDict[str, tuple[RunView, RunReader]] = OrderedDict()  # by id, the latest last
-        self.run_list = RunList(runtime.journal, self._db, runtime.secrets(None))
-
-    def close(self) -> None:
-        self._db.interrupt()
-        with self._lock:
-            self._db.close()
+        self.run_list = RunList(runtime.journal, runtime.secrets(None))
 
     async def use(self, work: Callable[[], T]) -> T:
-        """Whatever reads the list or a view goes through this, which runs one thing at a time off the loop."""
+        """Whatever reads a view goes through this, which runs one thing at a time off the loop."""
 
         def alone() -> T:
             with self._lock:
-                try:
-                    return work()
-                except sqlite3.Error as error:
-                    raise PromptError("Record", f"the records cannot be read: {error}") from None
+                return work()
 
         return await in_thread(alone)
 
@@ -101,7 +84,7 @@ class Records:
             run.secrets = self._runtime.secrets(history)
 
     def _begin(self, summary: RunSummary) -> tuple[RunView, RunReader]:
-        reader = RunReader(self._db, summary.id, summary.number)
+        reader = self._runtime.journal.reader(summary.id, summary.number)
         history = reader.follow()
         return RunView(RecordedRun(summary, history, Trace(), self._runtime.secrets(history))), reader
 

@@ -1,12 +1,13 @@
 """The entries of the list of runs, as the page shows them."""
 
-import sqlite3
+import threading
 import time
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import Any
 
 from promptforge.base.text import printable
+from promptforge.base.threads import in_thread
 from promptforge.base.words import cost_text
 from promptforge.cost.usage import Totals
 from promptforge.journal.journal import Journal, RunSummary
@@ -23,14 +24,19 @@ _TALLYING_SECONDS = 0.2  # for one page. The page asks again, and so a long log 
 
 
 class RunList:
-    def __init__(self, journal: Journal, db: sqlite3.Connection, secrets: Secrets) -> None:
-        self._listing, self._secrets = Listing(journal, db), secrets
-        self._tally_of = lru_cache(_MOST_TALLIES)(partial(Tally, db))
+    def __init__(self, journal: Journal, secrets: Secrets) -> None:
+        self._listing, self._secrets = Listing(journal), secrets
+        self._tally_of = lru_cache(_MOST_TALLIES)(partial(Tally, journal))
+        self._tallying = threading.Lock()
 
-    def page(self, wanted: Filter, start: int) -> Json:
-        total, entries = self._listing.page(wanted, start, _ENTRIES_AT_ONCE)
-        deadline = time.monotonic() + _TALLYING_SECONDS
-        return {"total": total, "entries": [self._entry_json(entry, deadline) for entry in entries]}
+    async def page(self, wanted: Filter, start: int) -> Json:
+        total, entries = await self._listing.page(wanted, start, _ENTRIES_AT_ONCE)
+        return {"total": total, "entries": await in_thread(self._entries_json, entries)}
+
+    def _entries_json(self, entries: Iterable[RunSummary | Group]) -> list[Json]:
+        with self._tallying:
+            deadline = time.monotonic() + _TALLYING_SECONDS
+            return [self._entry_json(entry, deadline) for entry in entries]
 
     def _entry_json(self, entry: RunSummary | Group, deadline: float) -> Json:
         if isinstance(entry, Group):

@@ -63,7 +63,7 @@ class _Answers:
 
     async def entries(self, query: Query) -> Any:
         wanted = Filter(query.text, query.status, query.group)
-        return await self._records.use(lambda: self._records.run_list.page(wanted, query.start))
+        return await self._records.run_list.page(wanted, query.start)
 
     async def outline(self, query: Query) -> Any:
         view = await self._records.view(query.run, _LATER_READING_SECONDS if query.start else _FIRST_READING_SECONDS)
@@ -132,9 +132,7 @@ async def serving(runtime: Runtime, port: int = 0) -> AsyncIterator[str]:
     """Gives the viewer's address, with its secret. Port 0 is any that is free."""
     await runtime.journal.latest(1)  # opens the records, or says why they cannot be opened
     async with AsyncExitStack() as stack:
-        records = Records(runtime)
-        stack.callback(records.close)
-        site = _Site(_Answers(records))
+        site = _Site(_Answers(Records(runtime)))
         runner = web.ServerRunner(web.Server(site.respond, access_log=None), shutdown_timeout=0.5)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

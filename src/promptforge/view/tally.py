@@ -1,19 +1,17 @@
 """What a run that has not ended has paid so far. A run writes its sums only at its end, so these come from its log."""
 
-import sqlite3
-
 from promptforge.contract.errors import PromptError
 from promptforge.cost.usage import Totals
 from promptforge.journal import entries
-from promptforge.journal.reader import RunReader
+from promptforge.journal.journal import Journal
 
 
 class Tally:
     """Follows one run's log. Unlike a `History` it keeps no texts, so the list can follow many large runs."""
 
-    def __init__(self, db: sqlite3.Connection, run_id: str, number: int) -> None:
+    def __init__(self, journal: Journal, run_id: str, number: int) -> None:
         self.row_count = 0
-        self._reader = RunReader(db, run_id, number)
+        self._reader = journal.reader(run_id, number)
         self._blobs = self._reader.blobs()
         self._totals = Totals()
         self._is_chat: list[bool] = []  # by the call's number
