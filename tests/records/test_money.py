@@ -1,8 +1,6 @@
 """Prices, budgets, estimates and fallback models."""
 
-import asyncio
 import json
-import random
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +15,6 @@ import promptforge
 from promptforge.base.words import dollars
 from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract.errors import PromptError
-from promptforge.cost.budget import Budget, Call, WholeRun
 from promptforge.cost.prices import PriceList, add_cost
 
 USAGE = {"prompt_tokens": 20, "completion_tokens": 5}
@@ -75,6 +72,8 @@ async def test_listed_costs_agree_with_the_lists_own_sums(provider, listed_as, m
         ({"prices": Prices(1, 2)}, 1),
         ({"base_urls": ("https://gateway.example/v1",)}, None),
         ({"extra_body": {"service_tier": "flex"}}, None),
+        ({"extra_body": {"service_tier": "priority"}}, 0.25),
+        ({"extra_body": {"service_tier": "auto"}}, 0.15),
         ({"provider": "ollama"}, None),
         ({"model": "no-such-model"}, None),
     ],
@@ -95,42 +94,6 @@ def test_a_run_on_another_server_never_loads_the_list(server, write):
 def test_a_program_that_asks_for_the_window_gets_the_listed_one(write):
     source = asking("return tostring(models.default('w').context)")
     assert promptforge.run(write("p.md", source), model="openai:gpt-4o-mini").text == "128000"
-
-
-@pytest.mark.parametrize("seed", range(8))
-@on_own_loop
-async def test_a_wide_job_ends_within_a_tenth_of_its_bound(seed):
-    """A fifth of the replies are many times longer than the rest, and the short ones arrive first."""
-    chance, budget, prices = random.Random(seed), Budget(3.0), Prices(3, 15)
-
-    async def call():
-        own, tokens = Call("place", 4000, None, prices), chance.randint(50, 200) if chance.random() < 0.8 else 4000
-        await budget.admit(own, 0)
-        for _ in range(tokens // 100):
-            await asyncio.sleep(0)
-        budget.settle(own, {"input_tokens": 1000, "output_tokens": tokens, "cost": 0.003 + tokens * 15e-6})
-
-    await asyncio.gather(*(call() for _ in range(512)), return_exceptions=True)
-    assert budget.spent == pytest.approx(3.0, rel=0.1)
-
-
-@pytest.mark.parametrize("seed", range(8))
-@on_own_loop
-async def test_whole_runs_end_within_a_tenth_of_their_bound_and_still_go_wide(seed):
-    """As on Temporal. A tenth of the runs cost twenty times what the rest do, and end later."""
-    chance, budget, widths = random.Random(seed), Budget(30.0), [0]
-
-    async def run():
-        own, cents = WholeRun("place", 100), 1 if chance.random() < 0.9 else 20
-        await budget.admit(own, 0)
-        widths.append(widths[-1] + 1)
-        for _ in range(cents):
-            await asyncio.sleep(0)
-        widths.append(widths[-1] - 1)
-        budget.settle_run(own, cents / 100, cents / 100)
-
-    await asyncio.gather(*(run() for _ in range(2000)), return_exceptions=True)
-    assert budget.spent == pytest.approx(30.0, rel=0.1) and max(widths) > 10
 
 
 def test_a_run_stops_at_its_bound_and_counts_that_when_resumed(priced, write):

@@ -13,7 +13,8 @@ from promptforge.cli.show import exit_status, print_error, print_json
 from promptforge.contract.effects import TRAITS, Effect
 from promptforge.contract.errors import place_text
 from promptforge.contract.fingerprint import shared_messages
-from promptforge.cost.estimate import REPLY_TOKENS, Estimate
+from promptforge.cost.estimate import Estimate
+from promptforge.cost.forecast import REPLY_TOKENS
 from promptforge.runtime.dry_run import request_json
 from promptforge.runtime.outcome import Outcome
 

@@ -23,10 +23,11 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 def describe_usage(usage: Totals) -> str:
-    if not usage.calls:
+    if usage.is_empty:
         return "no model calls"
     saved = f" (caching saved {dollars(usage.cache_saving)})" if usage.cache_saving > 0 else ""
-    return f"{counted(usage.calls, 'model call')}, {spending(usage.to_json())}{saved}"
+    unanswered = f" and {counted(usage.unanswered, 'billed attempt')} with no answer" if usage.unanswered else ""
+    return f"{counted(usage.calls, 'model call')}{unanswered}, {spending(usage.to_json())}{saved}"
 
 
 def describe_collecting(count: int, seconds: float) -> str:
@@ -98,6 +99,8 @@ class Progress:
                 self._text, self._text_chain = event.text[-_KEPT_TEXT:], event.chain
             case events.TextArrived() if event.chain == self._text_chain:  # one reply at a time, to stay legible
                 self._text = (self._text + event.text)[-_KEPT_TEXT:]
+            case events.Charged():
+                self._usage.add_charge(event.usage)
             case events.Replied():
                 self._usage.add(event.usage)
                 if event.chain == self._text_chain:
@@ -115,7 +118,7 @@ class Progress:
 
         width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
         parts = [next(iter(self._counts.values()), self._section)]
-        if self._usage.calls:
+        if not self._usage.is_empty:
             parts.append(describe_usage(self._usage))
         head = _one_line(" · ".join(parts))
         tail = _one_line(self._text)

@@ -78,7 +78,7 @@ def _opening(report: Json) -> Iterator[Iterable[str]]:
     requests = sum(len(call.get("attempts", ())) for call, _ in calls)
     spent = counted(usage["calls"], "model call")
     spent += f" answered, of {counted(requests, 'request')}" if requests > usage["calls"] else ""
-    spent += f", {spending(usage)}" if usage["calls"] else ""
+    spent += f", {spending(usage)}" if usage["calls"] or usage.get("unanswered") else ""
     yield [
         f"Run {report['id']}: {report['name']} ({report['path']}), {report['status']}",
         f"{local_time(report['started'])}, {duration(report['seconds'])}: {spent}",

@@ -1,7 +1,7 @@
 """The user's configuration, once read."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +19,14 @@ class Prices:
     output: float
     cached: float | None = None  # input read from the provider's cache; None means the price of `input`
     cache_write: float | None = None
+    long_cache_write: float | None = None  # for an hour; None means twice the price of `input`
+
+    @property
+    def dearest_input(self) -> float:
+        return max(self.input, self.cache_write or 0)
+
+    def times(self, factor: float) -> "Prices":
+        return Prices(*(price and price * factor for price in astuple(self)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

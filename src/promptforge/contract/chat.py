@@ -48,6 +48,10 @@ class Usage(TypedDict, total=False):
     cost: float
     cache_write_tokens: int  # these two are missing where they are zero
     cache_saving: float  # what the cost would be with no cache, less the cost
+    long_cache_write_tokens: int  # those of the writes that last an hour
+    compaction_input_tokens: int  # of the provider's own summary of the history, and no part of the counts above
+    compaction_output_tokens: int
+    terms: dict[str, str]  # on which it was served, such as a `service_tier`. Pricing takes this out
 
 
 class ChatReply(TypedDict):
@@ -62,6 +66,7 @@ class ChatReply(TypedDict):
     opaque: NotRequired[Any]  # reasoning and signatures that the provider wants back in a tool loop
 
 
+TERMS = ("service_tier", "speed", "inference_geo")  # fields of a request or a reply that change its price
 CUT_OFF = "the reply was cut off at the model's output limit"
 EMPTY_REPLY = "the model replied with no text and no tool calls"
 MALFORMED = "the model backend sent a reply that could not be understood"

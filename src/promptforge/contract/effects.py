@@ -91,6 +91,7 @@ class EffectError(Exception):
     """An effect failed. The runtime catches it and hands it to the core as that effect's answer."""
 
     usage: Usage | None = None  # what a model's failed attempt was billed for, as far as it said. None if it was free
+    met_output_limit = False  # so a higher one might have given a reply
 
     def __init__(
         self, message: str, detail: str | None = None, hint: str | None = None, reason: str | None = None

@@ -201,16 +201,30 @@ class StderrPrinted(CallEvent):
     kind = "stderr"
 
 
-class AttemptStarted(CallEvent):
+class AttemptStarted(CallEvent, kw_only=True):
     """A request is going to the model named in `text`. The attempt fails, or ends with its call."""
 
     kind = "attempt"
+
+    estimate: float | None = None  # of its cost, which stands if the run is killed now
 
 
 class AttemptFailed(CallEvent, kw_only=True):
     kind = "attempt_failed"
 
     error: EffectError
+
+
+class Charged(CallEvent, kw_only=True):
+    """The model named in `text` has billed the call's latest attempt, which gave no answer."""
+
+    kind = "charge"
+
+    usage: Usage
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return dict(self.usage)
 
 
 class ReplyBegan(CallEvent):

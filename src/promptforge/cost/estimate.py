@@ -5,10 +5,8 @@ from typing import Any
 
 from promptforge.config.settings import ModelSpec
 from promptforge.contract.chat import ChatRequest
+from promptforge.cost.forecast import BYTES_PER_TOKEN, REPLY_TOKENS
 from promptforge.cost.prices import PriceList, cost_of, size_of
-
-REPLY_TOKENS = 300  # assumed, where no `max_tokens` is lower
-_BYTES_PER_TOKEN = 4
 
 
 @dataclass(slots=True)
@@ -23,17 +21,18 @@ class Estimate:
     is_partial: bool = False  # a dry run stopped before its end
     indexing: "Estimate | None" = None  # the part for embedding the files, which later runs over them do not pay
 
-    async def add_request(self, request: ChatRequest, model: ModelSpec, price_list: PriceList, share: float) -> None:
-        """`share` is how much of the price is charged."""
-        tokens = -(-size_of(request) // _BYTES_PER_TOKEN)
+    async def add_request(
+        self, request: ChatRequest, model: ModelSpec, price_list: PriceList, is_deferred: bool
+    ) -> None:
+        tokens = -(-size_of(request) // BYTES_PER_TOKEN)
         self.calls += 1
         self.input_tokens += tokens
         if price_list.lacks(model):
             await price_list.load(model)
-        if prices := price_list.prices(model, tokens):
+        if prices := price_list.prices(model, tokens, is_deferred):
             reply_tokens = min(REPLY_TOKENS, request.get("max_tokens") or model.max_tokens or REPLY_TOKENS)
-            self.input_cost += cost_of(tokens, 0, prices) * share
-            self.output_cost += cost_of(0, reply_tokens, prices) * share
+            self.input_cost += cost_of(tokens, 0, prices)
+            self.output_cost += cost_of(0, reply_tokens, prices)
         else:
             self.unpriced.add(model.name)
 

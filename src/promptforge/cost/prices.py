@@ -8,6 +8,7 @@ A run needs its models' windows before it can start, so those are kept in a smal
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -20,10 +21,11 @@ import msgspec
 
 from promptforge.base.atomic import replace_file
 from promptforge.base.folders import cache_folder
+from promptforge.base.json import to_json
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import ModelSpec, Prices
-from promptforge.contract.chat import Usage
-from promptforge.models.providers import PROVIDERS
+from promptforge.contract.chat import TERMS, Usage
+from promptforge.models.providers import PROVIDERS, addresses
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -45,7 +47,13 @@ _LISTED_AS = {
     "together": "together",
     "xai": "x-ai",
 }
-DEFERRED_SHARE = 0.5  # of the price, which both batch APIs charge for every kind of token
+_RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")  # in the order of `Prices`
+_USUAL_TERMS = ("auto", "default", "standard", "standard_only", "on_demand")
+_DEFERRED_SHARE = 0.5  # of the price, where the list has none for batches
+# Claude costs more where the place of its inference is chosen, from version 4.5 on Vertex. The list leaves this out.
+# https://platform.claude.com/docs/en/about-claude/pricing, January 2027
+_REGIONAL_FACTOR = 1.1
+_CLAUDE_WITH_REGIONAL_PRICES = r"claude-[a-z]+-(4-[5-9]|[5-9])\b"
 _BYTES_PER_IMAGE = 4000  # of text that would cost as much
 
 
@@ -73,18 +81,30 @@ class PriceList:
         if model not in self._listings and self.may_list(model):
             await asyncio.shield(self.start_loading(model))  # other rounds may be waiting for it too
 
-    def prices(self, model: ModelSpec, input_tokens: int = 0) -> Prices | None:
-        """Listed ones may depend on the date, the hour and the size of the request."""
+    def prices(
+        self, model: ModelSpec, input_tokens: int = 0, is_deferred: bool = False, terms: Mapping[str, str] = {}
+    ) -> Prices | None:
+        """Listed ones may depend on the date, the hour, the size of the request and the `terms` of its reply."""
         listing = self._listings.get(model)
-        if model.prices or not listing or "service_tier" in model.extra_body:
-            return model.prices
-        rates = vars(listing.get_prices(datetime.now(UTC)))
-        input, output, cached, written = (
-            _rate(rates.get(f"{name}_mtok"), input_tokens) for name in ("input", "output", "cache_read", "cache_write")
-        )
+        if model.prices or not listing:
+            return model.prices.times(_DEFERRED_SHARE) if model.prices and is_deferred else model.prices
+        terms = {name: str(model.extra_body[name]) for name in TERMS if name in model.extra_body} | dict(terms)
+        factor = _REGIONAL_FACTOR if terms.pop("inference_geo", None) == "us" or _is_regional(model) else 1
+        context = {name: value for name, value in terms.items() if value not in _USUAL_TERMS}
+        listed = [variant.when for variant in listing.price_variants or ()]
+        if is_deferred:
+            context = {"processing": "batch"}
+            factor *= 1 if context in listed else _DEFERRED_SHARE
+        elif any({name: value} not in listed for name, value in context.items()):
+            return None
+        rates = vars(listing.get_prices(datetime.now(UTC), context))
+        input, output, *cache = (_rate(rates.get(f"{name}_mtok"), input_tokens) for name in _RATES)
         if model.is_for_embeddings:
             output = 0
-        return None if input is None or output is None else Prices(input, output, cached, written)
+        if input is None or output is None:
+            return None
+        prices = Prices(input, output, *cache)
+        return prices if factor == 1 else prices.times(factor)
 
     async def window(self, model: ModelSpec) -> int | None:
         """Loads the list only if this version of it was never asked about the model."""
@@ -114,10 +134,14 @@ def add_cost(usage: Usage, prices: Prices) -> None:
         saving += usage.get("cached_tokens", 0) * (prices.input - prices.cached)
     if prices.cache_write is not None:
         saving += usage.get("cache_write_tokens", 0) * (prices.input - prices.cache_write)
+    if long_writes := usage.get("long_cache_write_tokens"):
+        saving -= long_writes * ((prices.long_cache_write or 2 * prices.input) - (prices.cache_write or prices.input))
     if saving:
         usage["cache_saving"] = saving / 1e6
     if "cost" not in usage:
-        usage["cost"] = max(0.0, cost_of(usage["input_tokens"], usage["output_tokens"], prices) - saving / 1e6)
+        input_tokens = usage["input_tokens"] + usage.get("compaction_input_tokens", 0)
+        output_tokens = usage["output_tokens"] + usage.get("compaction_output_tokens", 0)
+        usage["cost"] = max(0.0, cost_of(input_tokens, output_tokens, prices) - saving / 1e6)
 
 
 def cost_of(input_tokens: float, output_tokens: float, prices: Prices) -> float:
@@ -147,6 +171,13 @@ def _list_name(model: ModelSpec) -> str | None:
         return None
     own_origin = PROVIDERS[model.provider].base_url.split("/")[:3]
     return _LISTED_AS[model.provider] if all(url.split("/")[:3] == own_origin for url in model.base_urls) else None
+
+
+@lru_cache(maxsize=256)
+def _is_regional(model: ModelSpec) -> bool:
+    if model.provider != "vertex" or not re.search(_CLAUDE_WITH_REGIONAL_PRICES, model.model):
+        return False
+    return not addresses(model)[0].endswith("/locations/global")
 
 
 def _look_up(model: ModelSpec) -> ModelInfo | None:

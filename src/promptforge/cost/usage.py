@@ -18,10 +18,22 @@ class Totals:
     cost: float | None = 0
     models: dict[str, "Totals"] = field(default_factory=dict)
     cache_saving: float = 0  # what the cost would be with no cache, less the cost
+    unanswered: int = 0  # attempts that were billed and gave no answer. They are in every sum but `calls`
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.calls and not self.unanswered
+
+    def add_charge(self, usage: Mapping[str, Any], model: str | None = None) -> None:
+        """Adds an attempt that was billed and gave no answer."""
+        self.add(
+            {"input_tokens": 0, "output_tokens": 0, "cached_tokens": 0, **usage, "calls": 0, "unanswered": 1}, model
+        )
 
     def add(self, usage: Mapping[str, Any], model: str | None = None) -> None:
         """Adds one call's usage, or the sums of `to_json`."""
         self.calls += usage.get("calls", 1)
+        self.unanswered += usage.get("unanswered", 0)
         self.input_tokens = _plus(self.input_tokens, usage.get("input_tokens"))
         self.output_tokens = _plus(self.output_tokens, usage.get("output_tokens"))
         self.cached_tokens = _plus(self.cached_tokens, usage.get("cached_tokens"))
@@ -36,6 +48,8 @@ class Totals:
         sums = {name: getattr(self, name) for name in _SUMS}
         if self.cache_saving:
             sums["cache_saving"] = self.cache_saving
+        if self.unanswered:
+            sums["unanswered"] = self.unanswered
         if self.models:
             sums["models"] = {name: totals.to_json() for name, totals in self.models.items()}
         return sums

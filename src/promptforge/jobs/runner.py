@@ -19,7 +19,7 @@ from promptforge.contract import events
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.reasons import NO_ACCESS, OUTAGE, OVER_BUDGET, QUOTA_SPENT
 from promptforge.contract.spec import JobSpec, RunSpec, spelled, worded
-from promptforge.cost.budget import Budget
+from promptforge.cost.budget import DEFERRED_WIDTH, LIVE_WIDTH, Budget
 from promptforge.jobs import identity
 from promptforge.jobs.admission import Admission, admission_for, admission_for_temporal
 from promptforge.jobs.data.rows import Note, Row
@@ -130,7 +130,8 @@ class Runner:
     async def bound_cost(self, programs: Iterable[RunSpec], earlier_costs: Mapping[str, float]) -> None:
         """Has all rows share the budget. `earlier_costs` are by run, and count against it."""
         assert self._shared.max_cost is not None
-        budget = Budget(self._shared.max_cost, sum(earlier_costs.values()))
+        width = DEFERRED_WIDTH if self._shared.is_deferred else LIVE_WIDTH
+        budget = Budget(self._shared.max_cost, sum(earlier_costs.values()), width)
         if self._workers:
             self._workers.budget, self._workers.earlier_costs = budget, earlier_costs
             return

@@ -114,6 +114,8 @@ async def run_eval_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowResu
     def count_payments(event: events.Event) -> None:
         if type(event) is events.Replied:
             paid.add(event.usage, event.text)
+        elif type(event) is events.Charged:
+            paid.add_charge(event.usage, event.text)
         if pass_on:
             pass_on(event)
 

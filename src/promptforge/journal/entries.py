@@ -53,6 +53,7 @@ class Sent(_Entry, tag="sent"):
     at: float
     call: int
     model: str
+    estimate: float | None = None  # of its cost, which counts if nothing more is said of the attempt
 
 
 class Missed(_Entry, tag="missed"):
@@ -61,6 +62,13 @@ class Missed(_Entry, tag="missed"):
     at: float
     call: int
     error: Failure
+
+
+class Charged(_Entry, tag="charge"):
+    """The call's latest attempt was billed, and gave no answer."""
+
+    call: int
+    usage: dict[str, int | float]
 
 
 class Stderr(_Entry, tag="stderr"):
@@ -179,5 +187,5 @@ class Saved(_Entry, tag="saved"):
 Entry = (
     Head | Message | Called | Sent | Missed | Answered | Moved | Cancelled | Retried
     | Entered | Skipped | Left | Logged | Warned | Resumed | Restarted | Wrote | Ended | Saved
-    | Stderr | Secret
+    | Stderr | Secret | Charged
 )  # fmt: skip

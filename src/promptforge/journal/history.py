@@ -156,11 +156,15 @@ class History:
         self.messages.append(entry)
 
     def _sent(self, entry: entries.Sent) -> None:
-        self.calls[entry.call].attempts.append(Attempt(entry.model, self._time(entry.at)))
+        charge = None if entry.estimate is None else {"cost": entry.estimate}
+        self.calls[entry.call].attempts.append(Attempt(entry.model, self._time(entry.at), charge=charge))
 
     def _missed(self, entry: entries.Missed) -> None:
         attempt = self.calls[entry.call].attempts[-1]
-        attempt.ended, attempt.error = self._time(entry.at), _error_of(entry.error)
+        attempt.ended, attempt.error, attempt.charge = self._time(entry.at), _error_of(entry.error), None
+
+    def _charged(self, entry: entries.Charged) -> None:
+        self.calls[entry.call].attempts[-1].charge = entry.usage
 
     def _stderr(self, entry: entries.Stderr) -> None:
         self.calls[entry.call].stderr = self.value(entry.text)
@@ -232,6 +236,8 @@ class History:
         call = self.calls[entry.call]
         call.is_answered, call.is_copy = True, entry.is_copy
         call.answer = _error_of(entry.error) if entry.answer is None else self.value(entry.answer)
+        if call.attempts and not call.failed:
+            call.attempts[-1].charge = None
         if self._moving:
             call.model, call.was_moved_here, self._moving = self._moving.model, True, None
         if entry.first_token_at is not None:
@@ -281,6 +287,7 @@ _HANDLERS: dict[type[entries.Entry], Callable[[History, Any], None]] = {
     entries.Called: History._called,
     entries.Sent: History._sent,
     entries.Missed: History._missed,
+    entries.Charged: History._charged,
     entries.Answered: History._answered,
     entries.Stderr: History._stderr,
     entries.Secret: History._secret,

@@ -17,6 +17,7 @@ class Attempt(Struct):
     first_token: float | None = None
     ended: float | None = None
     error: EffectError | None = None
+    charge: dict[str, Any] | None = None  # what it was billed, if it gave no answer. An estimate while in flight
 
 
 class RecordedCall(Struct, eq=False):

@@ -188,12 +188,16 @@ class RunWriter:
         return last
 
     def _attempt_started(self, event: events.AttemptStarted) -> None:
-        self.add(entries.Sent(self._at(event.time), self._calls[event.effect], event.text))
+        self.add(entries.Sent(self._at(event.time), self._calls[event.effect], event.text, event.estimate))
         self._write_soon()
 
     def _attempt_failed(self, event: events.AttemptFailed) -> None:
         self._first_tokens.pop(event.effect, None)
         self.add(entries.Missed(self._at(event.time), self._calls[event.effect], event.error.to_json()))
+        self._write_soon()
+
+    def _charged(self, event: events.Charged) -> None:
+        self.add(entries.Charged(self._calls[event.effect], event.data))
         self._write_soon()
 
     def _reply_began(self, event: events.ReplyBegan) -> None:
@@ -254,6 +258,7 @@ _HANDLERS: dict[type[events.Event], Callable[[RunWriter, Any], None]] = {
     events.CallStarted: RunWriter._call_started,
     events.AttemptStarted: RunWriter._attempt_started,
     events.AttemptFailed: RunWriter._attempt_failed,
+    events.Charged: RunWriter._charged,
     events.ReplyBegan: RunWriter._reply_began,
     events.StderrPrinted: RunWriter._stderr_printed,
     events.CallAnswered: RunWriter._call_answered,

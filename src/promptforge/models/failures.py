@@ -121,7 +121,8 @@ class RoundError(Exception):
         self.transient = phrase in _TRANSIENT or status in (408, 409)
         self.wait: float | None = None  # the seconds that the server asked for
         self.in_stream = False  # then `status` is only what the error's code stands for
-        self.usage: Usage | None = None  # see `EffectError.usage`
+        self.usage: Usage | None = None  # for this and the next, see `EffectError`
+        self.met_output_limit = False
 
     @property
     def blames_the_node(self) -> bool:
@@ -133,7 +134,7 @@ class RoundError(Exception):
         message = self.phrase if self.status is None or self.in_stream else f"{self.phrase} (status {self.status})"
         detail = masked(self.detail, secrets)[:2000] if self.detail else None
         failure = EffectError(message, detail, hint, self._reason())
-        failure.usage = self.usage
+        failure.usage, failure.met_output_limit = self.usage, self.met_output_limit
         return failure
 
     def _reason(self) -> str | None:

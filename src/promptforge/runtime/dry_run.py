@@ -11,7 +11,6 @@ from promptforge.contract.program import Program
 from promptforge.contract.setup import ActivePlugin, Tool
 from promptforge.contract.spec import spelled
 from promptforge.cost.estimate import Estimate
-from promptforge.cost.prices import DEFERRED_SHARE
 from promptforge.models.client import bound_model
 from promptforge.plugins.session import PluginSession
 from promptforge.runtime.driver import Driver
@@ -80,15 +79,14 @@ async def _prepare(session: Session) -> Routes:
 
 
 async def _estimate_requests(session: Session, routes: Routes, estimate: Estimate) -> None:
-    share = DEFERRED_SHARE if session.spec.is_deferred else 1
     for effect in session.outcome.requests:
         if TRAITS[effect.kind].is_paid:
             model = routes.by_role[effect.request["role"]][0]
             prices = session.resources.prices
-            await estimate.add_request(effect.request, model, prices, share if effect.kind == "chat" else 1)
+            await estimate.add_request(effect.request, model, prices, session.spec.is_deferred and effect.kind == "chat")
             if effect.request.get("of") == "passages":
                 estimate.indexing = estimate.indexing or Estimate()
-                await estimate.indexing.add_request(effect.request, model, prices, 1)
+                await estimate.indexing.add_request(effect.request, model, prices, is_deferred=False)
 
 
 class _Placeholders:

@@ -21,14 +21,22 @@ def usage_of(calls: Iterable["RecordedCall"]) -> Totals:
     """What a recorded run has paid for."""
     totals = Totals()
     for call in calls:
+        _add_charges(totals, call)
         if (usage := call.usage) is not None:
             totals.add(usage, call.answer["model"])
     return totals
 
 
 def known_cost(calls: Iterable["RecordedCall"]) -> float:
-    """Of the replies that have a cost."""
-    return float(sum((call.usage or {}).get("cost", 0) for call in calls))
+    """Of the attempts that have a cost."""
+    usages = (usage for call in calls for usage in (call.usage, *(attempt.charge for attempt in call.attempts)))
+    return float(sum(usage.get("cost", 0) for usage in usages if usage))
+
+
+def _add_charges(totals: Totals, call: "RecordedCall") -> None:
+    for attempt in call.attempts:
+        if attempt.charge:
+            totals.add_charge(attempt.charge, attempt.model)
 
 
 class Outcome(Struct):
@@ -87,6 +95,7 @@ class Outcome(Struct):
     def count_calls(self, calls: Iterable["RecordedCall"]) -> None:
         """Those of the run's earlier sessions."""
         for call in calls:
+            _add_charges(self.usage, call)
             self.has_acted |= call.acts
             self.has_looked_outside |= TRAITS[call.kind].looks_outside
             if TRAITS[call.kind].is_paid and call.is_answered and not call.failed and not call.was_moved_here:

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import sys
-from collections.abc import Awaitable, Callable, Iterable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from promptforge.config.reader import LaidProjects, load_config, with_project
 from promptforge.config.settings import RECORDS_VARIABLE, Config, ModelSpec
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
+from promptforge.cost.forecast import Sample
 from promptforge.cost.prices import PriceList
 from promptforge.journal.journal import Journal
 from promptforge.models.client import ModelClient
@@ -42,6 +44,7 @@ class Resources:
         self.connection_permits = asyncio.Semaphore(_most_connections())
         self._endpoints: Endpoints = {}
         self.prices = PriceList()
+        self.samples: dict[Hashable, Sample] = defaultdict(Sample)  # by a call's place and model
         self.resting: dict[ModelSpec, float] = {}  # until when each model that failed goes behind its fallbacks
         self._given_config = config
         self._secrets: tuple[Config, object, Secrets] | None = None

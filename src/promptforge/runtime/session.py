@@ -156,6 +156,8 @@ class Session:
                 self.outcome.logs.append(event.text)
             elif type(event) is events.Warned:
                 self.outcome.warnings.append(with_place(event.text, event.file, event.line))
+        elif type(event) is events.Charged:
+            self.outcome.usage.add_charge(event.usage, event.text)
         for subscriber in self.subscribers:
             subscriber(event)
         # These two show what calls hold, so they mask it themselves.

@@ -12,7 +12,7 @@ from promptforge.base.json import encodable, to_json
 from promptforge.base.version import VERSION
 from promptforge.config.settings import ModelSpec
 from promptforge.contract import events
-from promptforge.contract.chat import ChatReply, ChatRequest, Part, ToolCall
+from promptforge.contract.chat import ChatRequest, Part, ToolCall
 from promptforge.contract.effects import Answer, Effect, EffectError
 from promptforge.redaction.secrets import Secrets
 
@@ -34,6 +34,7 @@ _USAGE = {
     "input_tokens": "gen_ai.usage.input_tokens",
     "output_tokens": "gen_ai.usage.output_tokens",
     "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
     "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
     "cost": "promptforge.cost",
 }
@@ -60,6 +61,7 @@ class Spans:
         self._chain_parents: dict[str, Span] = {}
         self._calls: dict[Effect, tuple[Span, Token[context.Context]]] = {}
         self._attempt_times: dict[Effect, float] = {}
+        self._usages: dict[Effect, Attributes] = {}  # summed over each call's billed attempts
 
     def learn_models(self, models: Iterable[ModelSpec]) -> None:
         self._models = {model.name: model for model in models}
@@ -123,6 +125,12 @@ class Spans:
                 self._attempt_times[effect] = event.time
             case events.AttemptFailed():
                 span.add_event("attempt_failed", {"message": self._shown(event.text)}, _nanoseconds(event))
+            case events.Charged() | events.Replied():
+                sums = self._usages.setdefault(effect, {})
+                sums |= {
+                    _USAGE[name]: sums.get(_USAGE[name], 0) + n for name, n in event.data.items() if name in _USAGE
+                }
+                span.set_attributes(sums)
             case events.ReplyBegan() if effect in self._attempt_times:
                 span.set_attribute("gen_ai.response.time_to_first_chunk", event.time - self._attempt_times[effect])
             case events.CallAnswered():
@@ -139,14 +147,15 @@ class Spans:
             return
         if event.is_copy:  # nothing was paid, so it has no usage to add up
             span.set_attribute("promptforge.reused", True)
-        elif effect.kind == "chat":
-            span.set_attributes(self._shown(_reply_attributes(answer)))
+        elif effect.kind == "chat" and answer["finish_reason"]:
+            span.set_attribute("gen_ai.response.finish_reasons", self._shown([answer["finish_reason"]]))
         if self._has_content:
             self._set_content(span, _answer_content(effect, answer))
 
     def _end_call(self, event: events.CallEvent) -> None:
         span, token = self._calls.pop(event.effect)
         self._attempt_times.pop(event.effect, None)
+        self._usages.pop(event.effect, None)
         context.detach(token)
         span.end(_nanoseconds(event))
 
@@ -217,13 +226,6 @@ def _model_attributes(model: ModelSpec, request: ChatRequest) -> Attributes:
         "gen_ai.request.seed": model.seed,
     }
     return _known(attributes)
-
-
-def _reply_attributes(reply: ChatReply) -> Attributes:
-    attributes: Attributes = {_USAGE[name]: count for name, count in reply.get("usage", {}).items() if name in _USAGE}
-    if reply["finish_reason"]:
-        attributes["gen_ai.response.finish_reasons"] = [reply["finish_reason"]]
-    return attributes
 
 
 def _request_content(effect: Effect) -> Attributes:

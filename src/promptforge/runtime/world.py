@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import base64
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property, partial
-from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from promptforge.base.json import to_json
@@ -17,15 +16,15 @@ from promptforge.contract import events
 from promptforge.contract.chat import ChatReply, ChatRequest
 from promptforge.contract.effects import EMBEDDINGS_ROLE, TRAITS, Answer, Effect, EffectError, Step, Unanswered
 from promptforge.contract.errors import PromptError
-from promptforge.contract.events import Emit
 from promptforge.contract.setup import ActivePlugin
 from promptforge.contract.spec import spelled
 from promptforge.plugins.files import PassedFiles
 from promptforge.plugins.session import PluginSession
 from promptforge.runtime.driver import Driver
 from promptforge.runtime.in_flight import InFlight
+from promptforge.runtime.ledger import Ledger
 from promptforge.runtime.prepare import check_requirements
-from promptforge.runtime.rounds import Rounds
+from promptforge.runtime.rounds import Rounds, with_limit
 from promptforge.runtime.routes import Routes
 from promptforge.runtime.session import Session
 from promptforge.runtime.threads import Stepper
@@ -59,7 +58,7 @@ class World:
         )
         has_operator = hooks.operator is not None or session.setup.has_operator
         self._plugins = PluginSession(config, has_operator, hooks.tool_loop, resources.servers, self._files.tools)
-        self._rounds = Rounds(routes, resources.prices, resources.resting, session.publish)
+        self._rounds = Rounds(session, routes)
         self._client = resources.client(config.limits)
         self._deferred: DeferredCalls | None = None
         self._model_calls = session.outcome.usage.calls
@@ -76,9 +75,10 @@ class World:
         if session.hooks.budget:
             await self._rounds.keep_to(session.hooks.budget)
         elif spec.max_cost is not None:
-            from promptforge.cost.budget import Budget
+            from promptforge.cost.budget import DEFERRED_WIDTH, LIVE_WIDTH, Budget
 
-            await self._rounds.keep_to(Budget(spec.max_cost, spent_earlier))
+            width = DEFERRED_WIDTH if spec.is_deferred else LIVE_WIDTH
+            await self._rounds.keep_to(Budget(spec.max_cost, spent_earlier, width))
         plugins = await self._plugins.activate(spec.program.plugins)
         check_requirements(spec.program, plugins, session.setup.roles, session.config)
         for plugin, reason in plugins.failed.items():
@@ -220,19 +220,13 @@ class World:
 
     async def _round(self, effect: Effect, request: ChatRequest) -> Answer:
         session = self._session
-        watcher = _RoundEvents(effect, session.publish)
-        on_text = watcher.text_arrived if session.hooks.streams_text and not effect.is_internal else None
         concurrency = session.spec.concurrency or session.config.concurrency
 
-        def send(models: Sequence[ModelSpec]) -> Awaitable[ChatReply]:
-            return self._client.complete(models, request, on_text, watcher, concurrency)
+        async def send(models: Sequence[ModelSpec], limit: int | None, ledger: Ledger) -> ChatReply:
+            on_text = ledger.text_arrived if session.hooks.streams_text and not effect.is_internal else None
+            return await self._client.complete(models, with_limit(request, limit), on_text, ledger, concurrency)
 
-        if (deferred := self._deferred) and effect.kind == "chat":  # such a call holds no connection
-            reply = await self._rounds.complete(effect, lambda models: deferred.complete(models[0], effect))
-        else:
-            async with session.hooks.call_permits or _NO_PERMIT, session.resources.connection_permits:
-                reply = await self._rounds.complete(effect, send)
-        reply["seconds"] = round(monotonic() - watcher.attempt_start, 4)
+        reply = await self._rounds.complete(effect, send)
         session.outcome.count_reply(reply, is_copy=False)
         usage = reply.get("usage", {})
         session.publish(events.Replied(text=reply["model"], chain=effect.chain, effect=effect, usage=usage))
@@ -274,31 +268,6 @@ class World:
         session, spec = self._session, self._session.spec
         watchdog = session.resources.watchdog
         return SystemSession(session.config, session.folder.path, spec.use_clipboard, spec.folder, watchdog)
-
-
-class _RoundEvents:
-    """Publishes what the model client says of one round."""
-
-    def __init__(self, effect: Effect, publish: Emit) -> None:
-        self._effect, self._publish = effect, publish
-        self.attempt_start = monotonic()
-
-    async def before_attempt(self) -> None:
-        pass
-
-    def attempt_started(self, model: str) -> None:
-        self.attempt_start = monotonic()
-        self._publish(events.AttemptStarted(text=model, chain=self._effect.chain, effect=self._effect))
-
-    def reply_began(self) -> None:
-        self._publish(events.ReplyBegan(chain=self._effect.chain, effect=self._effect))
-
-    def text_arrived(self, text: str) -> None:
-        self._publish(events.TextArrived(text=text, chain=self._effect.chain, effect=self._effect))
-
-    def attempt_failed(self, error: EffectError) -> None:
-        effect = self._effect
-        self._publish(events.AttemptFailed(text=error.message, chain=effect.chain, effect=effect, error=error))
 
 
 def _read_file(name: str, data: bytes, form: str) -> str:

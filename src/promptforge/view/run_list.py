@@ -48,7 +48,7 @@ class RunList:
         return own | {
             "name": printable(self._secrets.mask(own["name"])),
             "calls": paid.calls if paid else None,
-            "cost": cost_text(paid.cost).removeprefix("cost ") if paid and paid.calls else "",
+            "cost": cost_text(paid.cost).removeprefix("cost ") if paid and not paid.is_empty else "",
         }
 
     def _paid(self, usage: Json | None, unfinished: Iterable[RunSummary], deadline: float) -> Totals | None:

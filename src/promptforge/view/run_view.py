@@ -6,7 +6,6 @@ A step is known by its row: its place in the order in which the steps started. T
 from typing import Any
 
 from promptforge.base.words import counted, spending
-from promptforge.cost.usage import Totals
 from promptforge.journal.outline import RecordedCall, Visit
 from promptforge.reports.recorded import RecordedRun, RecordedStep
 from promptforge.runtime.outcome import usage_of
@@ -25,7 +24,6 @@ class RunView:
         self.blocks = Blocks(run)
         self.labels = Labels(run, self.blocks)
         self.details = Details(run, self.blocks, self.labels)
-        self._usage, self._summed_answers = Totals(), 0
 
     def summary(self) -> Json:
         run, history = self.run.summary, self.run.history
@@ -47,9 +45,7 @@ class RunView:
         if not self.run.is_read:
             usage = self.run.summary.ending.get("usage")
             return _usage_facts(usage, requests=0) if usage else []
-        self._usage.add(usage_of(history.answered[self._summed_answers :]).to_json())
-        self._summed_answers = len(history.answered)
-        facts = _usage_facts(self._usage.to_json(), sum(len(call.attempts) for call in history.calls))
+        facts = _usage_facts(usage_of(history.calls).to_json(), sum(len(call.attempts) for call in history.calls))
         if history.resumptions:
             facts.append(f"resumed {counted(len(history.resumptions), 'time')}")
         return facts
@@ -90,7 +86,7 @@ def _usage_facts(usage: Json, requests: int) -> list[str]:
     calls = counted(usage["calls"], "model call")
     if requests > usage["calls"]:
         calls += f" answered, of {counted(requests, 'request')}"
-    return [calls, spending(usage)] if usage["calls"] else [calls]
+    return [calls, spending(usage)] if usage["calls"] or usage.get("unanswered") else [calls]
 
 
 def _figures(step: RecordedStep, now: float) -> tuple[int, int, int, float]:

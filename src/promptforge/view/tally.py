@@ -29,5 +29,7 @@ class Tally:
     def add(self, entry: entries.Entry) -> None:
         if type(entry) is entries.Called:
             self._is_chat.append(entry.kind == "chat")
+        elif type(entry) is entries.Charged:
+            self._totals.add_charge(entry.usage)
         elif type(entry) is entries.Answered and self._is_chat[entry.call] and entry.answer and not entry.is_copy:
             self._totals.add(self._blobs.value(entry.answer).get("usage", {}))

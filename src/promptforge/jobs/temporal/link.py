@@ -29,6 +29,7 @@ class Order(Struct, forbid_unknown_fields=True):
     spec: PackedSpec
     uses: Uses | None  # what the submitter was told. None asks for that, and runs nothing
     spent: float = 0.0  # by the whole job, of the spec's `max_cost`
+    allowance: float | None = None  # the most that the row may spend, unless it has all that is left
 
 
 class Answer(Struct, forbid_unknown_fields=True):
@@ -39,6 +40,7 @@ class Answer(Struct, forbid_unknown_fields=True):
     is_final: bool = False  # Temporal keeps it, and gives it to whoever sends the same order
     refusal: Line | None = None  # an error that stops the whole job
     is_collected: bool = False  # it answers the order of an earlier command
+    has_acted: bool = False  # so a worker that lacks its record must not start it again unasked
 
 
 class Link:

@@ -1,7 +1,8 @@
 """The submitter's side: starts each row's workflow, or finds the one that an earlier submitter started."""
 
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections import defaultdict
+from collections.abc import AsyncIterator, Hashable, Mapping
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -14,8 +15,10 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from promptforge.contract.errors import PromptError
+from promptforge.contract.reasons import OVER_BUDGET
 from promptforge.contract.spec import RunSpec, spelled, worded
-from promptforge.cost.budget import Budget, WholeRun
+from promptforge.cost.budget import Budget
+from promptforge.cost.forecast import RunCosts, WholeRun
 from promptforge.jobs.data.rows import Note
 from promptforge.jobs.identity import Uses
 from promptforge.jobs.results import Line
@@ -25,12 +28,15 @@ from promptforge.jobs.temporal.link import Answer, Link, Order
 from promptforge.jobs.temporal.workflows import ROW_FAILED, RowWorkflow
 from promptforge.runtime.packing import pack_spec
 
+_ACTING_ROWS = 16  # that share what is left of a budget
+
 
 class Submitter:
     def __init__(self, link: Link, address: str, kind: str, note: Note) -> None:
         self._link, self._address, self._kind, self._note = link, address, kind, note
         self.budget: Budget | None = None
         self.earlier_costs: Mapping[str, float] = {}  # by run, as the budget has counted them
+        self._costs: dict[Hashable, RunCosts] = defaultdict(RunCosts)
         self._has_looked_for_workers = self._has_noted_difference = False
 
     async def ask(self, shared: RunSpec) -> Answer:
@@ -63,25 +69,39 @@ class Submitter:
         if not budget:
             return await self._send(spec.key, order)
         size = len(spec.program.source) + len(repr(spec.arguments)) + len(spec.input or b"")
-        row = WholeRun((spec.program.path, spec.models), size + sum(map(len, spec.files.values())))
-        try:
-            await budget.admit(row, budget.new_rank())
-        except PromptError as error:
-            return Answer(failure(error).line, uses)
-        order.spent = budget.spent
-        answer = await self._send(spec.key, order)
-        cost, usage = self._new_cost(answer), answer.line["usage"]
-        # A row that was answered from a record, or stopped before its end, says nothing of what the next will cost.
-        is_typical = answer.line["ok"] and (cost or not usage["cost"])
-        budget.settle_run(row, cost, max(cost, usage["cost"] or 0) if is_typical else None)
-        return answer
+        size += sum(map(len, spec.files.values()))
+        costs, rank = self._costs[spec.program.path, spec.models], budget.new_rank()
+        may_act = spec.program.plugins or spec.program.acts_in_its_folder  # such a row is never sent twice
+        least_allowance = (budget.bound - budget.spent) / _ACTING_ROWS if may_act else 0
+        counted = 0.0  # of the row's cost in this command
+        while True:
+            row = WholeRun(costs, size, least_allowance)
+            try:
+                allowance = await budget.admit(row, rank)
+            except PromptError as error:
+                line = failure(error).line
+                return Answer(line | {"usage": line["usage"] | {"cost": counted}}, uses)
+            order.spent, order.allowance = budget.spent, None if row.is_alone else allowance
+            answer = await self._send(spec.key, order)
+            cost, usage = self._new_cost(answer, counted), answer.line["usage"]
+            counted += cost
+            # A row that was answered from a record, or stopped at once, says nothing of what the next will cost.
+            if cost or (answer.line["ok"] and not usage["cost"]):
+                costs.add(size, max(cost, usage["cost"] or 0))
+            has_run_out = not row.is_alone and answer.line.get("error", {}).get("reason") == OVER_BUDGET
+            if has_run_out:
+                costs.too_little = max(costs.too_little, allowance)
+            budget.settle(allowance, cost)
+            if not has_run_out or answer.has_acted:
+                return answer
 
-    def _new_cost(self, answer: Answer) -> float:
+    def _new_cost(self, answer: Answer, counted: float) -> float:
         """The part of an answer's cost that the budget has not counted. A batch's counts earlier commands too."""
         if self._kind != BATCH:
             return 0 if answer.is_collected else answer.charged
         cost: float | None = answer.line["usage"]["cost"]  # of all the run's sessions
-        return answer.charged if cost is None else max(0, cost - self.earlier_costs.get(answer.line["run"], 0))
+        uncounted = (cost or 0) - self.earlier_costs.get(answer.line["run"], 0) - counted
+        return max(0, uncounted) if answer.is_collected and cost is not None else max(answer.charged, uncounted)
 
     async def _send(self, name: str, order: Order) -> Answer:
         link, workflow_id, is_collected = self._link, f"promptforge-{name}", False

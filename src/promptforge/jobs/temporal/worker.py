@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from promptforge.config.settings import Config
+from promptforge.contract import events
 from promptforge.contract.errors import PromptError
 from promptforge.contract.reasons import STILL_RUNNING
 from promptforge.contract.spec import ANY, RunSpec
@@ -41,7 +42,32 @@ from promptforge.runtime.routes import routes_for
 from promptforge.runtime.runtime import Runtime
 
 _BEAT = LOST_AFTER / 5
+_CALLS_OF_A_ROW = 4  # that share its allowance, where that is ample
 _GRACE = timedelta(seconds=3)  # for rows to end when the worker is stopped; other workers take over the rest
+
+
+class _Spending:
+    """That of one order. Its heartbeats carry the cost, so a worker that takes over knows what a lost one had spent."""
+
+    def __init__(self, lost: float = 0.0) -> None:
+        self.has_acted = False
+        self._lost = lost
+        self._budget: Budget | None = None
+        self._by_others = 0.0
+
+    @property
+    def cost(self) -> float:
+        return self._budget.spent - self._by_others if self._budget else 0
+
+    def budget_for(self, spec: RunSpec, order: Order) -> Budget | None:
+        if order.allowance is not None:
+            self._budget = Budget(order.allowance, self._lost, _CALLS_OF_A_ROW, is_allowance=True)
+        elif spec.max_cost is not None:
+            self._budget, self._by_others = Budget(spec.max_cost, order.spent + self._lost), order.spent
+        return self._budget
+
+    def on_event(self, event: events.Event) -> None:
+        self.has_acted |= type(event) is events.CallStarted and event.effect.acts
 
 
 class _Orders:
@@ -53,9 +79,10 @@ class _Orders:
 
     @activity.defn(name=ROW_ACTIVITY)
     async def run(self, parcel: bytes) -> bytes:
-        beating = asyncio.create_task(_beat())
+        spending = _Spending(*activity.info().heartbeat_details)
+        beating = asyncio.create_task(_beat(spending))
         try:
-            answer = await self._answer_to(await self._link.unpack(parcel))
+            answer = await self._answer_to(await self._link.unpack(parcel), spending)
             packed = await self._link.pack(answer)
         finally:
             beating.cancel()
@@ -67,19 +94,19 @@ class _Orders:
             raise row_failed(error.get("message", "the result is not to be kept"), packed)
         return packed
 
-    async def _answer_to(self, sent: object) -> Answer:
+    async def _answer_to(self, sent: object, spending: _Spending) -> Answer:
         try:
             order, spec = self._read(sent)
             self._refuse_edited_python(spec)
             uses = (batch_uses if order.kind == BATCH else eval_uses)(spec, self._config)
             if order.uses is None:
                 return await self._description(spec, uses)
-            budget = None if spec.max_cost is None else Budget(spec.max_cost, order.spent)
+            hooks = replace(self._hooks, budget=spending.budget_for(spec, order), on_event=spending.on_event)
             run = self._run_batch_row if order.kind == BATCH else self._run_eval_row
-            result = await run(spec, replace(self._hooks, budget=budget), uses, order.uses)
+            result = await run(spec, hooks, uses, order.uses)
         except PromptError as error:
             return Answer(refusal=error.to_json())
-        return Answer(result.line, uses, charged=budget.spent - order.spent if budget else 0, is_final=result.is_final)
+        return Answer(result.line, uses, charged=spending.cost, is_final=result.is_final, has_acted=spending.has_acted)
 
     async def _run_batch_row(self, spec: RunSpec, hooks: Hooks, uses: Uses, expected: Uses) -> RowResult:
         """The workers of a batch may differ, since each result line says what it was made with."""
@@ -128,10 +155,10 @@ class _Orders:
         return Answer(uses=uses, models=[model.name for model in routes.models()], is_final=True)
 
 
-async def _beat() -> None:
+async def _beat(spending: _Spending) -> None:
     while True:
         await asyncio.sleep(_BEAT.total_seconds())
-        activity.heartbeat()
+        activity.heartbeat(spending.cost)
 
 
 async def work(address: str, queue: str, config: Config, concurrency: int, record: bool, note: Note) -> None:

@@ -8,17 +8,20 @@ then marks the longest prefix that is cached already, and up to three to write: 
 import asyncio
 from collections import Counter
 from time import monotonic
+from zlib import crc32
 
-from promptforge.contract.chat import ChatRequest
+from promptforge.base.json import to_json
+from promptforge.contract.chat import ChatRequest, Usage
 from promptforge.models.caching.layout import Prefix, Style, prefixes_in, with_marks
 from promptforge.models.providers import Body
 
-LIFE_SECONDS = 290  # providers keep a prefix for at least five minutes from its last use
 _MOST_REMEMBERED = 100_000  # prefixes, in each of two generations
 _LEAST_GAIN = 1024  # bytes that a prefix must add to a shorter one, to be worth a write and a wait of its own
 _MOST_WARMERS = 3  # that fail in turn, before all who wait are let go
 _MOST_LOST_BETS = 4
 _DEEPEST_ROUND = 3  # later rounds of a tool loop count as this one
+_LEAST_HIT_RATE = 0.2  # below it, the writes cost more than the reads save
+_REQUESTS_PER_KEY = 15  # in a minute. OpenAI's models before GPT-5.6 send the others to machines that lack the prefix
 
 
 class _CachedPrefix:
@@ -42,11 +45,17 @@ class PromptCache:
         self._unplanned: Counter[bytes] = Counter()  # the same, of the requests that have no plan yet
         self._entries: dict[bytes, _CachedPrefix] = {}
         self._lost_bets = 0
+        self._hit_rate, self._paused_until = 1.0, 0.0
+        self._minute = 0
+        self._key_uses: Counter[str] = Counter()  # in this minute, and in the one before
+        self._key_uses_before: Counter[str] = Counter()
         # For each round of a tool loop, how often another has followed.
         self._goes_on = [0.0] + [1.0] * _DEEPEST_ROUND
 
     async def plan(self, body: Body, request: ChatRequest, is_retry: bool) -> "Plan":
         """Waits while another request warms a prefix of this one. The caller must `close` the plan."""
+        if monotonic() < self._paused_until:
+            return Plan(self.style, [])
         prefixes = prefixes_in(body, self.style)
         digests = [prefix.digest for prefix in prefixes]
         if not is_retry:
@@ -62,6 +71,13 @@ class PromptCache:
                     self._unplanned[digest] = left
         return self._plan(prefixes, cached, request)
 
+    def note_usage(self, plan: "Plan", usage: Usage) -> None:
+        """Marks stop for a while if what was written is not found, as behind a gateway with many accounts."""
+        if plan.reads and (usage.get("cached_tokens") or usage.get("cache_write_tokens")):
+            self._hit_rate += (bool(usage.get("cached_tokens")) - self._hit_rate) / 8
+            if self._hit_rate < _LEAST_HIT_RATE:
+                self._hit_rate, self._paused_until = 2 * _LEAST_HIT_RATE, monotonic() + self.style.life_seconds
+
     def round_ended(self, request: ChatRequest, calls_tools: bool) -> None:
         if request.get("tools"):
             depth = _depth(request)
@@ -70,8 +86,8 @@ class PromptCache:
     def _remember(self, digests: list[bytes]) -> None:
         now = monotonic()
         age = now - self._turned_at
-        if age > LIFE_SECONDS / 2 or len(self._seen) > _MOST_REMEMBERED:
-            self._seen_before = self._seen if age < LIFE_SECONDS else Counter()
+        if age > self.style.life_seconds / 2 or len(self._seen) > _MOST_REMEMBERED:
+            self._seen_before = self._seen if age < self.style.life_seconds else Counter()
             self._seen, self._turned_at = Counter(), now
             self._entries = {key: kept for key, kept in self._entries.items() if kept.warming or kept.expires > now}
         self._seen.update(digests)
@@ -107,7 +123,24 @@ class PromptCache:
             self._entries[prefix.digest] = entry
             plan.write(prefix, entry)
         plan.cuts = [prefix for prefix in prefixes if prefix.digest in cuts]
+        if longest := (written[-1] if written else cached):
+            seen = self._seen[longest.digest] + self._seen_before[longest.digest]
+            plan.marked_size, plan.sharers = longest.size, max(seen, self._unplanned[longest.digest] + 1)
+        if plan.key and self.style.is_openais and not self.style.mark:
+            plan.key = self._spread(plan.key, request)
         return plan
+
+    def _spread(self, key: str, request: ChatRequest) -> str:
+        """One of as many keys as the pace needs. The rounds of one conversation keep to the same."""
+        if (minute := int(monotonic() // 60)) != self._minute:
+            self._key_uses_before = self._key_uses if minute == self._minute + 1 else Counter()
+            self._minute, self._key_uses = minute, Counter()
+        self._key_uses[key] += 1
+        uses = max(self._key_uses[key], self._key_uses_before[key])
+        key_count = 1 << ((uses - 1) // _REQUESTS_PER_KEY).bit_length()
+        opening = next((message for message in request["messages"] if message["role"] == "user"), None)
+        number = crc32(to_json(opening)) % key_count if opening else 0
+        return f"{key}-{number}" if number else key
 
     def _worth_writing(self, prefixes: list[Prefix], cached_size: int) -> list[Prefix]:
         """Of the prefixes after which other requests part from this one, the first and the last."""
@@ -129,9 +162,10 @@ class Plan:
     def __init__(self, style: Style, prefixes: list[Prefix]) -> None:
         self.cuts: list[Prefix] = []
         self.exempt_tokens = 0  # about how many will not count against the rate limit
-        self.writes = False
+        self.reads = self.writes = False
+        self.marked_size = self.sharers = 0  # of its longest marked prefix: the bytes, and the requests that have it
         self._style = style
-        self._key = prefixes[0].digest.hex() if prefixes else None  # the same for all that share any prefix
+        self.key = prefixes[0].digest.hex() if prefixes else None  # the same for all that share any prefix
         self._marks: list[Prefix] = []
         self._read: list[_CachedPrefix] = []
         self._written: list[_CachedPrefix] = []
@@ -139,6 +173,7 @@ class Plan:
     def read(self, prefix: Prefix, entry: _CachedPrefix) -> None:
         self._marks.append(prefix)
         self._read.append(entry)
+        self.reads = True
         self.exempt_tokens = 0 if self._style.is_openais else prefix.size // 4
 
     def write(self, prefix: Prefix, entry: _CachedPrefix) -> None:
@@ -157,13 +192,18 @@ class Plan:
             # Otherwise the provider marks the last block, and charges for writing it.
             body = body | {"prompt_cache_options": {"mode": "explicit"}}
         if style.is_openais and self._marks:
-            body = {"prompt_cache_key": self._key} | body
+            body = {"prompt_cache_key": self.key} | body
         return body
 
     def reply_began(self) -> None:
         """From now on, what this request wrote can be read."""
         for entry in self._read + self._written:
-            entry.expires, entry.failed_warmers = monotonic() + LIFE_SECONDS, 0
+            entry.expires, entry.failed_warmers = monotonic() + self._style.life_seconds, 0
+        self._release()
+
+    def withdraw(self) -> None:
+        """Takes the marks out before the request is sent."""
+        self._marks, self._read, self.reads, self.writes = [], [], False, False
         self._release()
 
     def close(self) -> None:

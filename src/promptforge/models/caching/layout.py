@@ -13,11 +13,13 @@ from promptforge.config.settings import ModelSpec
 from promptforge.models.providers import Body
 
 _CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}
+_LONG_CACHE_CONTROL = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_CACHE_POINT = {"cachePoint": {"type": "default"}}  # a block of its own
 _USERS_OWN = ("cache_control", "prompt_cache_options")
 _BEFORE_BREAKPOINTS = re.compile(r"^(ft:)?((chat)?gpt-([34]|5(\.[0-5])?(?![.\d]))|o\d)")
 # A mark on less than a model's smallest prefix is ignored and costs nothing, so it is safe to guess low.
-_SMALLEST_TOKENS = {r"(haiku-4|opus-4)[-.][56]\b": 4096, r"3([-.]5)?-haiku": 2048, "": 1024}
+_SMALLEST_TOKENS = {r"(haiku-4|opus-4)[-.][56]\b": 4096, r"3([-.]5)?-haiku": 2048, r"(opus|fable|mythos)-[5-9]": 512, "": 1024}
 
 BYTES_PER_TOKEN = 3  # on the low side, so that no prefix which could be cached is passed over
 _IMAGE_BYTES = 4000  # the text that costs about as much
@@ -35,17 +37,25 @@ class Style(NamedTuple):
     mark: dict[str, Any]  # what is added to a prefix's last block; nothing if the provider finds prefixes by itself
     smallest_tokens: int
     is_openais: bool = False  # it takes a key, and counts cached tokens against its rate limit
+    life_seconds: float = 290  # providers keep a prefix for at least five minutes from its last use
+
+    def for_batches(self) -> "Style":
+        """A batch seldom starts within five minutes of the one before."""
+        return self._replace(mark=_LONG_CACHE_CONTROL, life_seconds=3500) if self.mark == _CACHE_CONTROL else self
 
 
 def style_of(spec: ModelSpec, wire: str) -> Style | None:
     """None if the provider takes no marks, or the user's `extra_body` sees to them."""
     if any(field in spec.extra_body for field in _USERS_OWN):
         return None
+    maker, _, model = spec.model.partition("/") if spec.provider == "openrouter" else (spec.provider, "", spec.model)
+    smallest = next(tokens for pattern, tokens in _SMALLEST_TOKENS.items() if re.search(pattern, spec.model))
     if wire == "messages" or (spec.provider == "openrouter" and wire == "chat" and "anthropic/" in spec.model):
-        smallest = next(tokens for pattern, tokens in _SMALLEST_TOKENS.items() if re.search(pattern, spec.model))
         return Style(wire, _CACHE_CONTROL, smallest)
-    if wire == "responses" or (spec.provider == "openai" and wire == "chat"):
-        return Style(wire, {} if _BEFORE_BREAKPOINTS.match(spec.model) else _BREAKPOINT, 1024, is_openais=True)
+    if wire == "converse" and re.search(r"claude|amazon\.nova", spec.model):
+        return Style(wire, _CACHE_POINT, smallest)
+    if wire == "responses" or (maker in ("openai", "azure") and wire == "chat" and "gpt-oss" not in model):
+        return Style(wire, {} if _BEFORE_BREAKPOINTS.match(model) else _BREAKPOINT, 1024, is_openais=True)
     return None
 
 
@@ -66,8 +76,8 @@ def prefixes_in(body: Body, style: Style) -> list[Prefix]:
     for path, role, content, takes_marks in _contents(body, style):
         for index, block in enumerate([{"type": "text", "text": content}] if isinstance(content, str) else content):
             digest.update(f"\0{role}\0".encode())
-            is_markable = takes_marks and (role == "tools" or block.get("type") in _MARKABLE)
-            is_image = "image" in block.get("type", "")
+            kind = block.get("type") or next(iter(block), "")  # Converse names a block by its one key
+            is_markable, is_image = takes_marks and (role == "tools" or kind in _MARKABLE), "image" in kind
             for piece, offset in _pieces(block, size, smallest):
                 digest.update(piece)
                 size += _IMAGE_BYTES if is_image else len(piece)
@@ -78,7 +88,7 @@ def prefixes_in(body: Body, style: Style) -> list[Prefix]:
 
 def _contents(body: Body, style: Style) -> Iterator[tuple[Path, str, Any, bool]]:
     """Each text or list of blocks in the order of the cache, with its role and whether its blocks take marks."""
-    yield ("tools",), "tools", body.get("tools") or [], style.wire == "messages"
+    yield ("tools",), "tools", body.get("tools") or body.get("toolConfig", {}).get("tools", []), style.wire == "messages"
     yield ("system",), "system", body.get("system") or [], True
     turns = "input" if style.wire == "responses" else "messages"
     for number, turn in enumerate(body[turns]):
@@ -134,8 +144,14 @@ def _cut(block: Body, prefixes: list[Prefix], marks: Collection[Prefix], style: 
     start = 0
     for prefix in prefixes:
         if prefix.offset is not None:
-            yield block | {"text": block["text"][start : prefix.offset]} | (style.mark if prefix in marks else {})
+            yield from _marked(block | {"text": block["text"][start : prefix.offset]}, style, prefix in marks)
             start = prefix.offset
     rest = block | {"text": block["text"][start:]} if start else block
     is_marked = any(prefix.offset is None and prefix in marks for prefix in prefixes)
-    yield rest | style.mark if is_marked else rest
+    yield from _marked(rest, style, is_marked)
+
+
+def _marked(block: Body, style: Style, is_marked: bool) -> list[Body]:
+    if not is_marked:
+        return [block]
+    return [block, style.mark] if style.wire == "converse" else [block | style.mark]

@@ -79,11 +79,15 @@ class OpenAiBatches(BatchApi):
     def _batch(self, data: Any) -> Batch:
         batch = shaped(data, _Batch)
         counts = batch.request_counts or _Counts()
+        # It may be called completed a little before its files are named, and their replies are paid for.
+        lacks_file = (counts.completed and not batch.output_file_id) or (
+            counts.failed and batch.status == "completed" and not (batch.error_file_id or batch.output_file_id)
+        )
         return Batch(
             id=batch.id,
             created=batch.created_at,
             size=counts.total,
-            has_ended=batch.status in _ENDINGS,
+            has_ended=batch.status in _ENDINGS and not (lacks_file and batch.status != "failed"),
             done=counts.completed + counts.failed,
             label=(batch.metadata or {}).get(_LABEL),
             result_paths=[

@@ -36,9 +36,13 @@ def reply_in(result: Result, dialect: Dialect) -> ChatReply:
     try:
         for event in _RETELLERS[dialect.provider.wire](result.body):
             reader.feed(b"data:%b\n" % to_json(event))
+        return reader.reply(dialect.spec.name)
     except (AttributeError, LookupError, TypeError):
-        raise malformed("a batch's reply has a missing or mistyped field") from None
-    return reader.reply(dialect.spec.name)
+        failure = malformed("a batch's reply has a missing or mistyped field")
+    except RoundError as error:
+        failure = error
+    failure.usage = reader.usage  # whatever is wrong with a reply, it is billed
+    raise failure
 
 
 def _failure_in(result: Result) -> RoundError:

@@ -7,15 +7,16 @@ from typing import Any
 
 from promptforge.contract.chat import ChatRequest, Message, ToolCall
 from promptforge.contract.endings import Ending, ending_of
-from promptforge.models.failures import CONNECTION, POLICY, RoundError, from_stream
+from promptforge.models.failures import CONNECTION, FAULT, POLICY, RoundError, explanation, from_stream
 from promptforge.models.providers import Body
 from promptforge.models.wire.dialect import Dialect, bearer, is_closed, json_text
-from promptforge.models.wire.reader import PartialCall, Reader, member, string_of
+from promptforge.models.wire.reader import PartialCall, Reader, json_or_none, member, string_of
 
 headers = bearer
 
 _WITH_USAGE = {"include_usage": True}
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_CACHED_FIELDS = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")  # DeepSeek; Mistral; Kimi
 
 
 def path(base: str) -> str:
@@ -101,6 +102,19 @@ class Stream(Reader):
                 self._finish(string_of(reason))
         if usage := event.get("usage"):
             self._usage(usage)
+            self.add_terms(event)
+
+    def error(self, report: Any) -> None:
+        """Groq checks tool calls itself. One that it refuses is the model's slip, which the engine tells it of."""
+        if member(report, "code") != "tool_use_failed":
+            raise from_stream(report)
+        call = json_or_none(string_of(report.get("failed_generation")))
+        if not isinstance(name := member(call, "name"), str) or not name.strip():
+            self.fail(RoundError(FAULT, explanation(report)))  # another attempt may well get it right
+        else:
+            self.calls.append(PartialCall("", name, [json_text(call.get("arguments", {}))]))
+            self.finish_reason = "tool_calls"
+        self.ended = True
 
     def opaque(self) -> Body:
         data: Body = {name: "".join(pieces) for name, pieces in self.reasoning.items()}
@@ -142,10 +156,11 @@ class Stream(Reader):
 
     def _finish(self, reason: str) -> None:
         if ending_of(reason) is Ending.BROKEN:  # another attempt may well finish
-            raise RoundError(CONNECTION, f"the reply ended with the finish reason `{reason}`")
-        if self.refusal:
-            raise RoundError(POLICY, "".join(self.refusal))
-        self.finish_reason = reason
+            self.fail(RoundError(CONNECTION, f"the reply ended with the finish reason `{reason}`"))
+        elif self.refusal:
+            self.fail(RoundError(POLICY, "".join(self.refusal)))
+        else:
+            self.finish_reason = reason
 
     def _fragment(self, fragment: Body) -> None:
         function = fragment.get("function") or {}
@@ -192,13 +207,15 @@ class Stream(Reader):
             pieces.append(string_of(detail.get(text_field)))
 
     def _usage(self, usage: Any) -> None:
-        prompt = member(usage, "prompt_tokens_details")
+        prompt = member(usage, "prompt_tokens_details") or member(usage, "prompt_token_details")
+        counts = member(prompt, "cached_tokens"), *(member(usage, name) for name in _CACHED_FIELDS)
         self.add_usage(
             input_tokens=member(usage, "prompt_tokens"),
             output_tokens=member(usage, "completion_tokens"),
-            cached_tokens=member(prompt, "cached_tokens") if prompt else member(usage, "prompt_cache_hit_tokens"),
+            cached_tokens=next((count for count in counts if count is not None), None),
             reasoning_tokens=member(member(usage, "completion_tokens_details"), "reasoning_tokens"),
         )
+        self.add_rare_usage(cache_write_tokens=member(prompt, "cache_write_tokens"))
         self.add_unlisted_output(member(usage, "total_tokens"))
         if member(usage, "cost") is not None and (cost := _cost(usage)) is not None:
             self.usage["cost"] = cost

@@ -106,8 +106,9 @@ class Stream(Reader):
         elif stop := event.get("messageStop"):
             reason = string_of(stop["stopReason"])
             if reason.startswith("malformed_"):
-                raise RoundError(FAULT, f"the reply ended as {reason}")
-            self.finish_reason = finish_reason_of(reason)
+                self.fail(RoundError(FAULT, f"the reply ended as {reason}"))
+            else:
+                self.finish_reason = finish_reason_of(reason)
         elif "metadata" in event:
             self._usage(member(event["metadata"], "usage"))
             self.ended = self.finish_reason is not None
@@ -136,9 +137,10 @@ class Stream(Reader):
     def _usage(self, usage: Any) -> None:
         """`inputTokens` leaves out whatever involved the cache."""
         fresh, cached = token_count(member(usage, "inputTokens")), token_count(member(usage, "cacheReadInputTokens"))
-        self.cache_writes = token_count(member(usage, "cacheWriteInputTokens")) or 0
+        written = token_count(member(usage, "cacheWriteInputTokens")) or 0
+        self.add_rare_usage(cache_write_tokens=written)
         self.add_usage(
-            input_tokens=None if fresh is None else fresh + (cached or 0) + self.cache_writes,
+            input_tokens=None if fresh is None else fresh + (cached or 0) + written,
             output_tokens=member(usage, "outputTokens"),
             cached_tokens=cached,
         )

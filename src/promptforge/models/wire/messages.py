@@ -180,8 +180,8 @@ class Stream(Reader):
     def _finish(self, delta: Body) -> None:
         reason = string_of(delta.get("stop_reason"))
         if reason == "refusal":
-            raise RoundError(POLICY, string_of(member(delta.get("stop_details"), "explanation")))
-        if reason:
+            self.fail(RoundError(POLICY, string_of(member(delta.get("stop_details"), "explanation"))))
+        elif reason:
             self.finish_reason = finish_reason_of(reason)
 
     def _usage(self, usage: Any) -> None:
@@ -190,10 +190,19 @@ class Stream(Reader):
             return
         self.counts |= {name: count for name, count in usage.items() if token_count(count) is not None}
         fresh, cached = self.counts.get("input_tokens"), self.counts.get("cache_read_input_tokens")
-        self.cache_writes = self.counts.get("cache_creation_input_tokens", 0)
+        written = self.counts.get("cache_creation_input_tokens", 0)
         self.add_usage(
-            input_tokens=None if fresh is None else fresh + (cached or 0) + self.cache_writes,
+            input_tokens=None if fresh is None else fresh + (cached or 0) + written,
             output_tokens=self.counts.get("output_tokens"),
             cached_tokens=cached,
             reasoning_tokens=member(usage.get("output_tokens_details"), "thinking_tokens"),
         )
+        steps = usage["iterations"] if isinstance(usage.get("iterations"), list) else ()
+        compactions = [step for step in steps if member(step, "type") == "compaction"]
+        self.add_rare_usage(
+            cache_write_tokens=written,
+            long_cache_write_tokens=member(usage.get("cache_creation"), "ephemeral_1h_input_tokens"),
+            compaction_input_tokens=sum(token_count(step.get("input_tokens")) or 0 for step in compactions),
+            compaction_output_tokens=sum(token_count(step.get("output_tokens")) or 0 for step in compactions),
+        )
+        self.add_terms(usage)

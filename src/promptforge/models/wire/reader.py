@@ -3,6 +3,7 @@
 A reader is fed bytes in pieces of any size, and takes time in proportion to their total.
 """
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import Any, cast
@@ -12,11 +13,13 @@ from msgspec import Struct
 from promptforge.base.json import MAX_DEPTH, from_json, is_too_deep
 from promptforge.base.text import WHITESPACE
 from promptforge.config.settings import ModelSpec
-from promptforge.contract.chat import ChatReply, ToolCall, Usage
+from promptforge.contract.chat import TERMS, ChatReply, ToolCall, Usage
 from promptforge.contract.endings import Ending, ending_of
 from promptforge.models.failures import CONNECTION, TIMEOUT, RoundError, from_stream, malformed
 
 _EVENT_FIELDS = (b"data:", b":", b"event:", b"id:", b"retry:")
+_FIRST_HALF, _SECOND_HALF = rb"\\u[dD][89abAB]..", rb"\\u[dD][c-fC-F].."
+_ESCAPES = rb"%b%b|(?P<first>%b)|(?P<second>%b)|\\." % (_FIRST_HALF, _SECOND_HALF, _FIRST_HALF, _SECOND_HALF)
 _THINK, _END_THINK = "<think>", "</think>"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls", "max_tokens": "length"}
@@ -44,13 +47,17 @@ class Reader:
         self.reasoned = False
         self.finish_reason: str | None = None
         self.usage: Usage = {}
-        self.cache_writes = 0  # tokens, which are priced apart
+        self.failure: RoundError | None = None  # raised once the stream has ended, since its usage may follow
         self.ended = False  # the stream has said that nothing follows
         self._open_line = bytearray()
+        self._first_half = b""
         self._other_lines: list[bytes] | None = []  # a body that is no stream; None after the first event
 
     def event(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
+
+    def error(self, report: Any) -> None:
+        raise from_stream(report)
 
     def opaque(self) -> Any:
         """What the provider wants back with a tool-calling turn."""
@@ -64,6 +71,18 @@ class Reader:
         """Takes the token counts that make sense. Bad usage never fails a round."""
         sensible = {name: count for name, count in counts.items() if token_count(count) is not None}
         self.usage.update(cast(Usage, sensible))
+
+    def add_rare_usage(self, **counts: Any) -> None:
+        """For counts that are left out where they are zero."""
+        self.add_usage(**{name: count for name, count in counts.items() if count})
+
+    def add_terms(self, holder: Any) -> None:
+        for name in TERMS:
+            if isinstance(value := member(holder, name), str):
+                self.usage.setdefault("terms", {})[name] = value
+
+    def fail(self, failure: RoundError) -> None:
+        self.failure, self.finish_reason = failure, "error"
 
     def add_unlisted_output(self, total: Any) -> None:
         """Gemini and xAI bill reasoning as output but leave it out of that count. It shows in the `total`."""
@@ -95,12 +114,12 @@ class Reader:
         """The reply, once the body has ended."""
         if self._open_line or self._other_lines:
             self._read_rest()
+        if self.failure:
+            raise self.failure
         if self.finish_reason is None:
             raise RoundError(CONNECTION, "the reply ended with no finish reason")
         whole = "".join(self.text)
         text = _after_thinking(whole)
-        if self.cache_writes:
-            self.usage["cache_write_tokens"] = self.cache_writes
         reply: ChatReply = {"model": model, "text": text, "finish_reason": self.finish_reason}
         if self.reasoned or len(text) < len(whole):
             reply["reasoned"] = True
@@ -112,9 +131,13 @@ class Reader:
 
     def billed_usage(self, error: RoundError) -> Usage | None:
         """What the stream had reported when it failed. None if the model never set to work, which costs nothing."""
-        if self.usage or self.text or self.calls or self.reasoned or error.phrase == TIMEOUT:
-            return self.usage
-        return None
+        has_counts = "input_tokens" in self.usage or "output_tokens" in self.usage
+        if not (has_counts or self.text or self.calls or self.reasoned or self.failure or error.phrase == TIMEOUT):
+            return None
+        if self.finish_reason is None and "output_tokens" in self.usage:  # a count from before the text came
+            pieces = [*self.text, *(piece for call in self.calls for piece in call.arguments)]
+            self.usage["output_tokens"] = max(self.usage["output_tokens"], sum(map(len, pieces)) // 4)
+        return self.usage
 
     def _line(self, line: bytes) -> None:
         if self._other_lines is not None:
@@ -132,14 +155,26 @@ class Reader:
             try:
                 event = from_json(payload)
             except ValueError:
-                raise malformed("a chunk is not JSON", detail=payload.decode(errors="replace")) from None
+                if (event := json_or_none(re.sub(_ESCAPES, self._whole_character, payload))) is None:
+                    raise malformed("a chunk is not JSON", detail=payload.decode(errors="replace")) from None
             self._dispatch(event, payload)
+
+    def _whole_character(self, escape: re.Match[bytes]) -> bytes:
+        """A server that counts in UTF-16 may split a character between two chunks. Its halves are joined again."""
+        if escape["first"]:
+            self._first_half = escape["first"]
+            return b""
+        if escape["second"]:
+            first, self._first_half = self._first_half, b""
+            return first + escape["second"] if first else rb"\ufffd"
+        return escape[0]
 
     def _dispatch(self, event: Any, source: bytes) -> None:
         try:
             if event.get("error") is not None or event.get("object") == "error":
-                raise from_stream(event.get("error") or event)
-            self.event(event)
+                self.error(event.get("error") or event)
+            else:
+                self.event(event)
         except (AttributeError, LookupError, TypeError):
             raise malformed("a chunk has a missing or mistyped field", detail=source.decode()) from None
         except RecursionError:  # from encoding a part of the event again
@@ -149,11 +184,11 @@ class Reader:
         """Reads a last line that has no line break, and a body that was one JSON value instead of a stream."""
         line = bytes(self._open_line)
         if self._other_lines is None or line.startswith(self.prefix):
-            if not self.ended and _json_or_none(line.removeprefix(self.prefix)) is not None:  # else it was cut short
+            if not self.ended and json_or_none(line.removeprefix(self.prefix)) is not None:  # else it was cut short
                 self._line(line)
             return
         body = b"".join([*self._other_lines, line]).strip()
-        if whole := _json_or_none(body):
+        if whole := json_or_none(body):
             self._dispatch(whole[0] if isinstance(whole, list) else whole, body)
         was_cut = not whole and _starts_like_a_reply(body)
         if self.finish_reason is None and not was_cut:
@@ -161,8 +196,10 @@ class Reader:
 
     def _add_calls(self, reply: ChatReply) -> None:
         if (ending := ending_of(self.finish_reason)).is_cut_short:
-            hint = _limit_hint if ending is Ending.LENGTH else None
-            raise malformed(f"tool calls were cut off (finish reason {self.finish_reason})", hint)
+            failure = malformed(f"tool calls were cut off (finish reason {self.finish_reason})")
+            if ending is Ending.LENGTH:
+                failure.hint, failure.met_output_limit = _limit_hint, True
+            raise failure
         reply["tool_calls"] = [self._tool_call(call) for call in self.calls]
         if opaque := self.opaque():
             reply["opaque"] = self._marked(opaque)
@@ -175,9 +212,9 @@ class Reader:
 
     def _tool_call(self, call: PartialCall) -> ToolCall:
         text = "".join(call.arguments)
-        arguments = _json_or_none(text.strip() or "{}")
+        arguments = json_or_none(text.strip() or "{}")
         if isinstance(arguments, str):  # encoded twice
-            arguments = _json_or_none(arguments)
+            arguments = json_or_none(arguments)
         if not call.name.strip():
             raise malformed("a tool call has no name")
         if is_too_deep(arguments):
@@ -219,7 +256,7 @@ def _starts_like_a_reply(body: bytes) -> bool:
     return any(body.startswith(start) or start.startswith(body) for start in (b"{", *_EVENT_FIELDS))
 
 
-def _json_or_none(text: bytes | str) -> Any:
+def json_or_none(text: bytes | str) -> Any:
     """The JSON value, or None if the text is not one."""
     try:
         return from_json(text)

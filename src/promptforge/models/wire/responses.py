@@ -7,7 +7,7 @@ from promptforge.contract.chat import ChatRequest, Message, Part
 from promptforge.models.failures import POLICY, RoundError, from_stream
 from promptforge.models.providers import Body
 from promptforge.models.wire.dialect import Dialect, bearer, is_closed, json_text, text_of, without_nulls
-from promptforge.models.wire.reader import PartialCall, Reader, member, string_of, token_count
+from promptforge.models.wire.reader import PartialCall, Reader, member, string_of
 
 headers = bearer
 
@@ -97,13 +97,14 @@ class Stream(Reader):
                 self._note_phase(event)
                 self._item(event["item"])
             case "response.refusal.done":
-                raise RoundError(POLICY, string_of(event["refusal"]))
+                self.fail(RoundError(POLICY, string_of(event["refusal"])))
             case "response.completed":
                 self._finish(event["response"], "tool_calls" if self.calls else "stop")
             case "response.incomplete":
                 reason = string_of(member(event["response"].get("incomplete_details"), "reason"))
                 self._finish(event["response"], _INCOMPLETE.get(reason, f"incomplete: {reason}"))
             case "response.failed":
+                self._usage(event["response"])
                 raise from_stream(event["response"].get("error"))
             case "error":
                 raise from_stream(event)
@@ -141,6 +142,9 @@ class Stream(Reader):
         if not self.calls:
             pieces = zip(self.text_indexes, self.text, strict=True)
             self.text = [piece for index, piece in pieces if index not in self.commentary]
+        self._usage(response)
+
+    def _usage(self, response: Body) -> None:
         usage = response.get("usage")
         self.add_usage(
             input_tokens=member(usage, "input_tokens"),
@@ -149,4 +153,5 @@ class Stream(Reader):
             reasoning_tokens=member(member(usage, "output_tokens_details"), "reasoning_tokens"),
         )
         self.add_unlisted_output(member(usage, "total_tokens"))
-        self.cache_writes = token_count(member(member(usage, "input_tokens_details"), "cache_write_tokens")) or 0
+        self.add_rare_usage(cache_write_tokens=member(member(usage, "input_tokens_details"), "cache_write_tokens"))
+        self.add_terms(response)

@@ -8,7 +8,7 @@ from promptforge.base.json import to_canonical_json
 from promptforge.base.words import counted
 from promptforge.config.settings import ModelSpec
 from promptforge.contract import events
-from promptforge.contract.chat import ChatReply
+from promptforge.contract.chat import ChatReply, ChatRequest
 from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Emit
@@ -28,6 +28,7 @@ from promptforge.models.providers import Body
 from promptforge.runtime.deferred.idle import Activity
 from promptforge.runtime.deferred.pool import SPLIT, Lane, Pool
 from promptforge.runtime.deferred.tracker import OutOfReach
+from promptforge.runtime.ledger import Ledger
 from promptforge.runtime.routes import Routes
 from promptforge.runtime.threads import Stepper
 
@@ -95,34 +96,34 @@ class DeferredCalls:
         """A budget has to know of all that earlier sessions sent, for any row, before it admits more."""
         await self._pool.idle.wait()
 
-    async def complete(self, model: ModelSpec, effect: Effect) -> ChatReply:
+    async def complete(self, model: ModelSpec, request: ChatRequest, ledger: Ledger) -> ChatReply | None:
+        effect = ledger.effect
         node, http = await self._client.access(model)
         lane, dialect = self._pool.lane_for(node, http), node.model.dialect
         entry = self._take_earlier(effect, node)
         failures, may_mark, planned = 0, True, -math.inf
         while True:
-            body, plan = dialect.body(effect.request), None
+            body, plan = dialect.body(request), None
             may_be_marked = True
             try:
                 if not entry:
+                    await ledger.before_attempt()
                     await self._pool.idle.wait()  # so that each plan knows of all the calls that share its prefix
                     plan = await lane.marks.plan(body, monotonic() - planned) if may_mark else None
                     planned = monotonic()
                     sent = plan.applied_to(body) if plan else body
                     may_be_marked = sent is not body
                     entry = await self._submit(lane, model, effect, sent)
-                if reply := await self._reply_to(entry, lane, node, effect, plan):
+                if reply := await self._reply_to(entry, lane, node, ledger, plan):
                     return reply
             except RoundError as error:
                 failure = explained(error, node)
-                self._publish(
-                    events.AttemptFailed(text=failure.message, chain=effect.chain, effect=effect, error=failure)
-                )
+                ledger.attempt_failed(failure)
                 if error.transient:
                     failures += 1
                     if failures >= model.attempts:
                         raise failure from None
-                elif not adapt(node, effect.request, body, error):
+                elif not adapt(node, request, body, error):
                     if not (may_be_marked and error.phrase == REJECTED and error.status in (400, 422)):
                         raise failure from None
                     may_mark = False
@@ -157,10 +158,10 @@ class DeferredCalls:
         return entry
 
     async def _reply_to(
-        self, entry: Entry, lane: Lane, node: Node, effect: Effect, plan: Plan | None
+        self, entry: Entry, lane: Lane, node: Node, ledger: Ledger, plan: Plan | None
     ) -> ChatReply | None:
         """None if the call is to be sent again, through no failure of its own."""
-        self._publish(events.AttemptStarted(text=entry.model, chain=effect.chain, effect=effect))
+        ledger.attempt_started(entry.model)
         started = monotonic()
         try:
             result = await self._pool.result_of(lane, entry, self._publish)
@@ -168,8 +169,7 @@ class DeferredCalls:
             self._get_leave_to_pay_again(error, node, entry.submission in self._earlier_submissions)
             result = SPLIT
         if result is SPLIT:
-            failure = EffectError("the call goes into another batch")
-            self._publish(events.AttemptFailed(text=failure.message, chain=effect.chain, effect=effect, error=failure))
+            ledger.attempt_failed(EffectError("the call goes into another batch"))
             return None
         reply = reply_in(result, node.model.dialect)
         usage = reply.get("usage", {})
