@@ -80,6 +80,8 @@ class Passage:
             self._on_reply()
 
     def answered(self, reply: ChatReply) -> None:
+        if self._cache and self._plan:
+            self._cache.note_usage(self._plan, reply.get("usage", {}))
         if self._cache:
             self._cache.round_ended(self._request, calls_tools=bool(reply.get("tool_calls")))
 

@@ -13,9 +13,8 @@ from promptforge.contract import events
 from promptforge.contract.chat import CUT_OFF, ChatRequest
 from promptforge.contract.effects import TRAITS, Answer, Effect, EffectError
 from promptforge.contract.errors import usage_error
-from promptforge.contract.events import Emit
 from promptforge.contract.reasons import OF_THE_PROVIDER
-from promptforge.contract.spec import RunSpec, spelled
+from promptforge.contract.spec import spelled
 from promptforge.cost.forecast import Call, OutputLimits
 from promptforge.cost.prices import PriceList, size_of
 from promptforge.runtime.ledger import Ledger

@@ -19,7 +19,12 @@ _CACHE_POINT = {"cachePoint": {"type": "default"}}  # a block of its own
 _USERS_OWN = ("cache_control", "prompt_cache_options")
 _BEFORE_BREAKPOINTS = re.compile(r"^(ft:)?((chat)?gpt-([34]|5(\.[0-5])?(?![.\d]))|o\d)")
 # A mark on less than a model's smallest prefix is ignored and costs nothing, so it is safe to guess low.
-_SMALLEST_TOKENS = {r"(haiku-4|opus-4)[-.][56]\b": 4096, r"3([-.]5)?-haiku": 2048, r"(opus|fable|mythos)-[5-9]": 512, "": 1024}
+_SMALLEST_TOKENS = {
+    r"(haiku-4|opus-4)[-.][56]\b": 4096,
+    r"3([-.]5)?-haiku": 2048,
+    r"(opus|fable|mythos)-[5-9]": 512,
+    "": 1024,
+}
 
 BYTES_PER_TOKEN = 3  # on the low side, so that no prefix which could be cached is passed over
 _IMAGE_BYTES = 4000  # the text that costs about as much
@@ -88,7 +93,12 @@ def prefixes_in(body: Body, style: Style) -> list[Prefix]:
 
 def _contents(body: Body, style: Style) -> Iterator[tuple[Path, str, Any, bool]]:
     """Each text or list of blocks in the order of the cache, with its role and whether its blocks take marks."""
-    yield ("tools",), "tools", body.get("tools") or body.get("toolConfig", {}).get("tools", []), style.wire == "messages"
+    yield (
+        ("tools",),
+        "tools",
+        body.get("tools") or body.get("toolConfig", {}).get("tools", []),
+        style.wire == "messages",
+    )
     yield ("system",), "system", body.get("system") or [], True
     turns = "input" if style.wire == "responses" else "messages"
     for number, turn in enumerate(body[turns]):

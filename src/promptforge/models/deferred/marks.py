@@ -5,7 +5,7 @@ in one wave, and those that read it wait for the next, just as live calls wait f
 """
 
 from promptforge.contract.chat import ChatRequest, Usage
-from promptforge.models.caching.cache import LIFE_SECONDS, Plan, PromptCache
+from promptforge.models.caching.cache import Plan, PromptCache
 from promptforge.models.caching.layout import style_of
 from promptforge.models.providers import Body
 from promptforge.models.wire.dialect import Dialect
@@ -28,12 +28,12 @@ class Marks:
             return None
         if self._gain < 0:  # this provider gets to a batch too late for its cache
             return Plan(self._cache.style, [])
-        is_remembered = seconds_since_last < LIFE_SECONDS / 2  # from this call's last attempt
+        is_remembered = seconds_since_last < self._cache.style.life_seconds / 2  # from this call's last attempt
         return await self._cache.plan(body, _NO_LOOP, is_retry=is_remembered)
 
     def answered(self, plan: Plan, usage: Usage, seconds: float) -> None:
         """`seconds` is how long the batch took. What a slow one read may have expired since."""
         if not plan.writes:
             self._gain += usage.get("cached_tokens", 0) * _READ_SAVES - usage.get("cache_write_tokens", 0) * _WRITE_ADDS
-        if plan.writes or seconds < LIFE_SECONDS:
+        if plan.writes or (self._cache and seconds < self._cache.style.life_seconds):
             plan.reply_began()
