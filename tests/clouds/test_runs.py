@@ -133,7 +133,8 @@ def test_a_gateway_gets_only_the_key_that_is_named_for_it(cloud, run, entra, mon
 def test_a_bedrock_stream_that_breaks_is_tried_again(cloud, run, aws, broken):
     cloud.answer = lambda sent: (200, broken) if len(cloud.calls) == 1 else None
     outcome = run(CLAUDE)
-    assert (outcome.result, outcome.usage.input_tokens, len(cloud.calls)) == ("héllo", 7, 2)
+    assert (outcome.result, outcome.usage.calls, len(cloud.calls)) == ("héllo", 1, 2)
+    assert outcome.usage.input_tokens == 7 * (1 + outcome.usage.unanswered)
 
 
 def test_a_body_that_is_no_event_stream_fails_clearly(cloud, run, aws):

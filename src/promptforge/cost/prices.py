@@ -21,7 +21,6 @@ import msgspec
 
 from promptforge.base.atomic import replace_file
 from promptforge.base.folders import cache_folder
-from promptforge.base.json import to_json
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract.chat import TERMS, Usage

@@ -83,7 +83,9 @@ async def _estimate_requests(session: Session, routes: Routes, estimate: Estimat
         if TRAITS[effect.kind].is_paid:
             model = routes.by_role[effect.request["role"]][0]
             prices = session.resources.prices
-            await estimate.add_request(effect.request, model, prices, session.spec.is_deferred and effect.kind == "chat")
+            await estimate.add_request(
+                effect.request, model, prices, session.spec.is_deferred and effect.kind == "chat"
+            )
             if effect.request.get("of") == "passages":
                 estimate.indexing = estimate.indexing or Estimate()
                 await estimate.indexing.add_request(effect.request, model, prices, is_deferred=False)

@@ -118,6 +118,8 @@ class Reader:
             raise self.failure
         if self.finish_reason is None:
             raise RoundError(CONNECTION, "the reply ended with no finish reason")
+        if self._first_half:
+            raise malformed("it has half of a character")
         whole = "".join(self.text)
         text = _after_thinking(whole)
         reply: ChatReply = {"model": model, "text": text, "finish_reason": self.finish_reason}
@@ -161,12 +163,12 @@ class Reader:
 
     def _whole_character(self, escape: re.Match[bytes]) -> bytes:
         """A server that counts in UTF-16 may split a character between two chunks. Its halves are joined again."""
-        if escape["first"]:
+        if escape["first"] and not self._first_half:
             self._first_half = escape["first"]
             return b""
         if escape["second"]:
             first, self._first_half = self._first_half, b""
-            return first + escape["second"] if first else rb"\ufffd"
+            return first + escape["second"]
         return escape[0]
 
     def _dispatch(self, event: Any, source: bytes) -> None:
