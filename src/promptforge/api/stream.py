@@ -9,7 +9,6 @@ from typing import Generic, Self
 from promptforge.api.result import Data, Result
 from promptforge.base.threads import on_loop
 from promptforge.contract import events
-from promptforge.contract.effects import Effect
 from promptforge.contract.errors import usage_error
 from promptforge.contract.events import Event
 
@@ -20,15 +19,14 @@ _MOST_UNREAD = 10_000
 class Feed:
     """Events on their way from the run's thread to the reader's loop.
 
-    Memory stays bounded however slow the reader is. Once it is far behind, the run starts no more calls, and the
-    pieces of each reply are joined. Lua can pass through sections with no call, so in the end those go unreported.
+    Memory stays bounded however slow the reader is. Once it is far behind, the run starts no more calls, and a
+    reply's adjacent pieces are joined. Lua can pass through sections with no call, so in the end those go unreported.
     """
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._lock = threading.Lock()
         self._unread: deque[Event] = deque()
-        self._growing: dict[Effect, Event] = {}  # unread pieces of text, to which later ones are joined
         self._unreported_chains: set[str] = set()
         self._is_over = False
         self._has_news, self._has_room = asyncio.Event(), asyncio.Event()
@@ -56,8 +54,6 @@ class Feed:
             await self._has_news.wait()
         with self._lock:
             event = self._unread.popleft()
-            if isinstance(event, events.TextArrived) and self._growing.get(event.effect) is event:
-                del self._growing[event.effect]
         if len(self._unread) < _FAR_BEHIND // 2:
             self._has_room.set()
         return event
@@ -72,15 +68,14 @@ class Feed:
             await self._has_room.wait()
 
     def _is_joined(self, event: Event) -> bool:
-        if isinstance(event, events.Retrying):
-            self._growing.clear()  # later text must stay behind what is taken back
-        elif isinstance(event, events.TextArrived):
-            if earlier := self._growing.get(event.effect):
-                earlier.text += event.text
-                return True
-            if len(self._unread) >= _FAR_BEHIND:
-                self._growing[event.effect] = event
-        return False
+        """Only to the last event: text that is taken back is counted from the end, so its order must stay."""
+        if len(self._unread) < _FAR_BEHIND or not isinstance(event, events.TextArrived):
+            return False
+        last = self._unread[-1]
+        if not isinstance(last, events.TextArrived) or last.effect is not event.effect:
+            return False
+        last.text += event.text
+        return True
 
     def _is_left_out(self, event: Event) -> bool:
         if isinstance(event, events.SectionEnded) and event.chain in self._unreported_chains:
