@@ -4,7 +4,7 @@ SERVERS := .venv/servers
 FUZZ_SECONDS ?= 600
 BASE ?= HEAD
 
-.PHONY: demo test lint docs bench bench-against fuzz live live-editor live-temporal
+.PHONY: demo test lint docs bench bench-against fuzz live live-editor live-mcp live-temporal
 
 demo: .venv/installed-local
 	$(BIN)/promptforge run examples/extract.md -m local:tiny --input examples/data/messages.txt
@@ -43,13 +43,17 @@ fuzz: .venv/installed-dev
 	  PYTHONPATH=tests $(BIN)/python tests/fuzz/run.py $$target $(FUZZ_SECONDS) || exit; \
 	done
 
-live: .venv/installed-dev $(SERVERS)/llama.cpp $(SERVERS)/ollama $(SERVERS)/jaeger
+live: .venv/installed-dev $(SERVERS)/llama.cpp $(SERVERS)/ollama $(SERVERS)/jaeger live-mcp
 	LIVE_JAEGER=$(SERVERS)/jaeger/bin/jaeger-all-in-one $(BIN)/pytest -q tests/live/test_collector.py
 	LIVE_TOOL_CALL=1 LIVE_SERVERS_PATH=$(SERVERS)/llama.cpp/bin:$(SERVERS)/ollama/bin \
 	  $(BIN)/pytest -q tests/live/test_real_servers.py tests/live/test_real_tool_call.py
 
 live-editor: .venv/installed-dev $(SERVERS)/nvim
 	PROMPTFORGE_NVIM=$(SERVERS)/nvim/bin/nvim $(BIN)/pytest -q tests/live/test_neovim.py
+
+live-mcp: .venv/installed-dev $(SERVERS)/node/bin/conformance
+	PATH="$(CURDIR)/$(SERVERS)/node/bin:$$PATH" LIVE_MCP_CONFORMANCE=$(SERVERS)/node/bin/conformance \
+	  $(BIN)/pytest -q tests/live/test_mcp_conformance.py
 
 live-temporal: .venv/installed-dev $(SERVERS)/temporalio-cli
 	PROMPTFORGE_TEMPORAL=$(SERVERS)/temporalio-cli/bin/temporal $(BIN)/pytest -q tests/live/test_temporal.py
@@ -60,6 +64,10 @@ $(SERVERS)/llama.cpp $(SERVERS)/ollama: | $(BIN)/python
 
 $(SERVERS)/nvim $(SERVERS)/temporalio-cli $(SERVERS)/jaeger: | $(BIN)/python
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge $(@F)
+
+$(SERVERS)/node/bin/conformance: | $(BIN)/python
+	micromamba create -q -y -p $(CURDIR)/$(SERVERS)/node -c conda-forge nodejs=22
+	PATH="$(CURDIR)/$(@D):$$PATH" npm install -g --prefix $(SERVERS)/node @modelcontextprotocol/conformance@0.1.16
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

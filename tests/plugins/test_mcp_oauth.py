@@ -23,10 +23,13 @@ class Handler(BaseHTTPRequestHandler):
             endpoints = {
                 f"{name}_endpoint": f"{site.base}/{name}" for name in ("authorization", "token", "registration")
             }
+            if site.secret:
+                del endpoints["registration_endpoint"]
             supported = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
             self.reply(200, {"issuer": site.base, **endpoints, **supported})
         elif path == "/authorization":
             asked = dict(parse_qsl(query))
+            site.scopes = asked.get("scope", "").split()
             site.challenge = asked["code_challenge"]
             verdict = {"code": "the-code"} if site.agrees else {"error": "access_denied"}
             self.reply(302, {}, Location=f"{asked['redirect_uri']}?{urlencode({**verdict, 'state': asked['state']})}")
@@ -41,6 +44,8 @@ class Handler(BaseHTTPRequestHandler):
             self.grant(dict(parse_qsl(body)))
         elif self.headers["Authorization"] != f"Bearer {self.server.token}":
             self.reply(401, {"error": "invalid_token"}, **{"WWW-Authenticate": "Bearer"})
+        elif "tools/call" in body and (lacking := sorted(self.server.needs - set(self.server.scopes))):
+            self.reply(403, {}, **{"WWW-Authenticate": f'Bearer error="insufficient_scope", scope="{lacking[0]}"'})
         else:
             self.answer(json.loads(body))
 
@@ -49,6 +54,8 @@ class Handler(BaseHTTPRequestHandler):
         proof = base64.urlsafe_b64encode(hashlib.sha256(form.get("code_verifier", "").encode()).digest()).rstrip(b"=")
         if proof.decode() != site.challenge and form.get("refresh_token") != "refresh":
             return self.reply(400, {"error": "invalid_grant"})
+        if form.get("client_secret") != site.secret:
+            return self.reply(401, {"error": "invalid_client"})
         site.grants.append(form["grant_type"])
         site.token = f"access-token-{len(site.grants)}"
         return self.reply(200, {"access_token": site.token, "token_type": "Bearer", "refresh_token": "refresh"})
@@ -83,6 +90,7 @@ def site(tmp_path, private_home, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
         site.base = f"http://127.0.0.1:{site.server_port}"
         site.token, site.grants, site.agrees, site.text = "none yet", [], True, "you \ud83d are"
+        site.needs, site.scopes, site.secret = set(), [], None
         config = f'[limits]\nresponse_bytes = 1000\n[plugins."acme/x"]\nurl = "{site.base}/mcp"\ntrusted = true\n'
         (private_home / "config.toml").write_text(config)
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
@@ -108,6 +116,33 @@ def test_runs_use_and_refresh_the_tokens_that_login_stored(site, private_home):
     assert "a message of over 4000 bytes" in failure()
     assert cli("login", "acme/x", "--forget").exit_code == 0
     assert "promptforge login acme/x" in failure()
+
+
+def test_signing_in_again_gains_the_scopes_that_tools_ask_for(site):
+    site.needs = {"read", "write"}
+    for scope in ("read", "write"):
+        assert cli("login", "acme/x").exit_code == 0
+        assert f"needs the scope `{scope}`" in (refusal := failure()) and "promptforge login acme/x" in refusal
+    assert cli("login", "acme/x").exit_code == 0
+    assert run_json("p.md")["ok"] and site.scopes == ["read", "write"]
+
+
+def test_a_client_that_was_registered_beforehand(site, private_home, monkeypatch):
+    site.secret, config = "made-up-0123456789", private_home / "config.toml"
+    assert f'issuer = "{site.base}"' in cli("login", "acme/x").stderr
+    without_issuer = config.read_text() + 'client_id = "ours"\nclient_secret_env = "ACME_CLIENT"\n'
+    config.write_text(without_issuer)
+    assert "needs `issuer`" in cli("login", "acme/x").stderr
+    config.write_text(f'{without_issuer}issuer = "{site.base}"\n')
+    assert "ACME_CLIENT holds no secret" in cli("login", "acme/x").stderr and "ACME_CLIENT holds" in failure()
+    monkeypatch.setenv("ACME_CLIENT", site.secret)
+    assert cli("login", "acme/x").exit_code == 0
+    site.token = "it has expired"
+    assert run_json("p.md")["ok"] and site.grants == ["authorization_code", "refresh_token"]
+    assert not any(site.secret.encode() in path.read_bytes() for path in (private_home / "oauth").iterdir())
+
+    config.write_text(f'{without_issuer}issuer = "{site.base}/another"\n')
+    assert cli("login", "acme/x").exit_code == 1 and len(site.grants) == 2
 
 
 def test_a_sign_in_that_fails_says_why(site):

@@ -9,7 +9,7 @@ import click
 
 from promptforge.cli import options
 from promptforge.cli.projects import config_for
-from promptforge.config.settings import Config
+from promptforge.config.settings import Config, PluginSpec
 from promptforge.contract.errors import did_you_mean, install_hint, usage_error
 
 
@@ -19,16 +19,16 @@ from promptforge.contract.errors import did_you_mean, install_hint, usage_error
 @options.config
 def command(plugin: str, forget: bool, config_path: Path | None) -> None:
     """Sign in to the MCP server of PLUGIN, in your browser. Runs then use the stored tokens."""
-    url = _server_url(plugin, config_for(config_path, "."))
+    spec = _server_spec(plugin, config_for(config_path, "."))
     try:
         from promptforge.plugins.mcp_oauth import sign_in, sign_out
     except ImportError:
         raise usage_error("an MCP server needs the `mcp` extra", install_hint("mcp")) from None
-    asyncio.run(sign_out(url) if forget else sign_in(url, _open_page))
+    asyncio.run(sign_out(spec) if forget else sign_in(spec, _open_page))
     click.echo(f"Signed out of {plugin}." if forget else f"Signed in to {plugin}.", err=True)
 
 
-def _server_url(plugin: str, config: Config) -> str:
+def _server_spec(plugin: str, config: Config) -> PluginSpec:
     spec = config.plugins.get(plugin)
     if spec is None:
         raise usage_error(f"the configuration has no Plugin `{plugin}`", did_you_mean(plugin, config.plugins))
@@ -36,7 +36,7 @@ def _server_url(plugin: str, config: Config) -> str:
         raise usage_error(f"{plugin} has no `url`, so there is nothing to sign in to")
     if spec.has_key:
         raise usage_error(f"{plugin} has a key in its configuration", "remove that to sign in with OAuth")
-    return spec.url
+    return spec
 
 
 async def _open_page(url: str) -> None:

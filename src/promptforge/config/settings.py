@@ -81,6 +81,10 @@ class PluginSpec:
     pass_env: tuple[str, ...] = ()  # variables of ours that the command may see
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     api_key_env: str | None = None  # holds the bearer token for `url`
+    client_id: str | None = None  # these four are of an OAuth client that was registered beforehand
+    client_secret_env: str | None = None
+    issuer: str | None = None
+    redirect_uri: str | None = None
     trusted: bool = False
     allow: bool | tuple[str, ...] | None = None  # the tools that a model may call unasked; None: all Python ones
     ask: bool | tuple[str, ...] = False  # the tools that ask first, whoever calls them

@@ -113,6 +113,10 @@ class PluginTable(Table):
     pass_env: Annotated[Variables, about("Variables of yours that the command may see.")] = OPTIONAL
     headers: Annotated[Headers, about("Sent to the MCP server at `url`.")] = OPTIONAL
     api_key_env: Annotated[Variable, about("The variable that holds the bearer token for `url`.")] = OPTIONAL
+    client_id: Annotated[Name, about("The OAuth client to sign in as, if one was registered beforehand.")] = OPTIONAL
+    client_secret_env: Annotated[Variable, about("The variable that holds that client's secret.")] = OPTIONAL
+    issuer: Annotated[Url, about("The authorization server with which that client is registered.")] = OPTIONAL
+    redirect_uri: Annotated[Url, about("That client's registered loopback address, with a port.")] = OPTIONAL
     trusted: Annotated[bool, about("Whether the tools' output reaches the model unmarked.")] = OPTIONAL
     allow: Annotated[AllowedTools, about("The tools that a model may call without asking.")] = OPTIONAL
     ask: Annotated[AllowedTools, about("The tools that ask you first, whoever calls them.")] = OPTIONAL

@@ -26,6 +26,10 @@ _PLUGIN_KEY_NEEDS = {
     "pass_env": ("command",),
     "headers": ("url",),
     "api_key_env": ("url",),
+    "client_id": ("url",),
+    "client_secret_env": ("client_id",),
+    "issuer": ("client_id",),
+    "redirect_uri": ("client_id",),
     "shared": ("command", "url"),
     "trusted": TOOL_SOURCES,
     "allow": TOOL_SOURCES,
@@ -149,6 +153,8 @@ def _plugin(file: TomlFile, name: str, table: dict[str, Any]) -> PluginSpec:
     if not sources and "lua" not in values:
         raise file.fault(keys, f"Plugin `{name}` needs one of `python`, `lua`, `command` and `url`")
     _refuse_unused(file, keys, _unused_plugin_key(table))
+    if "client_id" in values and "issuer" not in values:
+        raise file.fault((*keys, "client_id"), "`client_id` needs `issuer`, the server with which it is registered")
     for key in ("python", "lua"):
         if key in values:
             values[key] = file.path.parent / os.path.expanduser(values[key])

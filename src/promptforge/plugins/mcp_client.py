@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+from contextvars import ContextVar, copy_context
 from functools import partial
 
 import anyio
@@ -13,16 +15,61 @@ from promptforge.config.settings import PluginSpec
 from promptforge.contract.effects import EffectError
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import Tool
+from promptforge.plugins.mcp_forms import fill_in
 from promptforge.plugins.mcp_link import McpLink
+from promptforge.plugins.mcp_oauth import remember_scopes
 from promptforge.plugins.mcp_results import simplify
-from promptforge.plugins.tool import Arguments, Runnable, fit, path_names
+from promptforge.plugins.tool import CALLER, Arguments, Runnable, fit, path_names
 
 # The SDK logs tracebacks for faults that reach the user as failures anyway.
 for _name in ("mcp", "client"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 _USUAL_SECONDS = 120
+_SHOWN_SCOPES = 200
 _WIRE_FACTOR = 4  # a result's text may come twice in its message, and with escapes
+_NO_ANSWER = types.ErrorData(code=types.INVALID_REQUEST, message="The user cannot be asked now")
+
+
+class _Call:
+    """A tool call in flight. Its time limit does not run while the operator is being asked."""
+
+    def __init__(self, seconds: float) -> None:
+        self.caller, self._context, self._seconds = CALLER.get(), copy_context(), seconds
+        self.scope = anyio.CancelScope(deadline=anyio.current_time() + seconds)
+        self.failure: Exception | None = None  # of a question, which ends the call
+        self.questions: set[asyncio.Task[types.ElicitResult]] = set()
+
+    async def elicit(
+        self, form: types.ElicitRequestFormParams, is_certainly_its_own: bool
+    ) -> types.ElicitResult | types.ErrorData:
+        assert self.caller
+        question = asyncio.create_task(fill_in(form, self.caller.ask), context=self._context.copy())
+        self.questions.add(question)
+        self.scope.deadline = math.inf
+        try:
+            await asyncio.wait([question])
+            return _NO_ANSWER if question.cancelled() else question.result()
+        except Exception as error:
+            # To wait, the call has to be given up and made again later. That must not befall another call.
+            if is_certainly_its_own or not isinstance(error, EffectError):
+                self.failure = error
+                self.scope.cancel()
+            return _NO_ANSWER
+        finally:
+            question.cancel()
+            self.questions.remove(question)
+            if not self.questions:
+                self.scope.deadline = anyio.current_time() + self._seconds
+
+    async def end(self) -> None:
+        for question in self.questions:
+            question.cancel()
+        if self.questions:
+            await asyncio.wait(self.questions)
+
+
+_CURRENT_CALL: ContextVar[_Call | None] = ContextVar("mcp_call", default=None)
 
 
 class McpServer:
@@ -34,6 +81,7 @@ class McpServer:
         self._has_broken = False
         self._client: Client | None = None
         self._listed: list[types.Tool] = []
+        self._calls: list[_Call] = []
         self._fault: BaseException | None = None
         self._settled = asyncio.Event()  # it is ready, or never will be
         # Unlike Task.cancel, a cancel scope lets the SDK finish stopping the process.
@@ -90,7 +138,13 @@ class McpServer:
     async def _stay_connected(self, mode: str) -> None:
         transport = self._link.transport()
         async with Client(
-            transport, mode=mode, cache=None, middleware=[simplify], validate_tool_results=False
+            transport,
+            mode=mode,
+            cache=None,
+            middleware=[simplify],
+            validate_tool_results=False,
+            elicitation_callback=self._elicit,
+            elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
         ) as client:
             self._listed = await _list_tools(client)
             self._client = client
@@ -109,11 +163,7 @@ class McpServer:
     async def _call(self, tool: types.Tool, arguments: Arguments) -> str:
         if self._client is None:
             raise self._failure(self._fault)
-        try:
-            with anyio.fail_after(self._seconds):
-                result = await self._client.call_tool(tool.name, fit(arguments, tool.input_schema))
-        except Exception as error:
-            raise self._failure(error) from None
+        result = await self._result_of(self._client, tool.name, fit(arguments, tool.input_schema))
         text = "".join(block.text for block in result.content if isinstance(block, types.TextContent))
         if len(text.encode()) > self._limits.response_bytes:
             refusal = self._limits.exceeded("response_bytes", f"the result of {tool.name}")
@@ -121,6 +171,35 @@ class McpServer:
         if result.is_error:
             raise EffectError(self._link.masked(text) or f"{tool.name} failed, and gave no reason")
         return self._link.without_oauth_tokens(text)
+
+    async def _result_of(self, client: Client, name: str, arguments: Arguments) -> types.CallToolResult:
+        self._calls.append(call := _Call(self._seconds))
+        token, result = _CURRENT_CALL.set(call), None
+        try:
+            with call.scope:
+                result = await client.call_tool(name, arguments)
+        except Exception as error:
+            if not call.failure:
+                raise self._failure(error) from None
+        finally:
+            _CURRENT_CALL.reset(token)
+            self._calls.remove(call)
+            await call.end()
+        if call.failure:
+            raise call.failure
+        if result is None:
+            raise self._failure(TimeoutError())
+        return result
+
+    async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
+        """Before protocol 2026-07-28 a server does not say which call asks, and no run may see another's question."""
+        current = _CURRENT_CALL.get()
+        suspects = [current] if current in self._calls and current else self._calls
+        runs = {call.caller and call.caller.run for call in suspects}
+        if len(runs) != 1 or None in runs or not isinstance(params, types.ElicitRequestFormParams):
+            return _NO_ANSWER
+        form = params.model_copy(update={"message": self._link.masked(params.message)})
+        return await min(suspects, key=lambda call: len(call.questions)).elicit(form, len(suspects) == 1)
 
     def _failure(self, error: BaseException | None) -> EffectError:
         error, status = _first_of(error), self._link.refusal
@@ -139,6 +218,13 @@ class McpServer:
             hint = f"sign in with `promptforge login {self.plugin_id}` at a terminal, or set `api_key_env`"
             if self.spec.has_key:
                 hint = "check the key that its configuration gives it"
+            challenge = error.challenge if isinstance(error, AuthorizationRequiredError) else None
+            if challenge and challenge.scopes:
+                remember_scopes(challenge)
+            if challenge and challenge.insufficient_scope:
+                scopes = self._link.masked(" ".join(challenge.scopes)[:_SHOWN_SCOPES])
+                hint = f"sign in again with `promptforge login {self.plugin_id}`, which will ask for that"
+                return EffectError(f"{server} needs the scope `{scopes}` (HTTP 403)", hint=hint)
             return EffectError(f"{server} refused us access (HTTP {status or 401})", hint=hint)
         if status:
             reason += f" (HTTP {status})"

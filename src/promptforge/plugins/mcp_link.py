@@ -76,7 +76,7 @@ class McpLink:
     async def _over_http(self, url: str) -> AsyncIterator[Any]:
         timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)  # each call has its own time limit
         headers = {"Accept-Encoding": "identity", **self._headers}  # so that a reply's size is its size on the wire
-        auth = None if self._spec.has_key else stored_auth(url)
+        auth = None if self._spec.has_key else stored_auth(self._spec)
         async with (
             httpx2.AsyncClient(
                 headers=headers, auth=auth, timeout=timeout, event_hooks={"response": [self._watch]}

@@ -19,7 +19,7 @@ from promptforge.contract.plugins import BUILT_IN, FILES, USER_INPUT, WEB
 from promptforge.contract.program import PluginDeclaration
 from promptforge.contract.setup import ActivePlugin
 from promptforge.plugins.builtin import built_in_tools, web_tools
-from promptforge.plugins.tool import Arguments, Runnable, path_names
+from promptforge.plugins.tool import CALLER, Arguments, Caller, Runnable, path_names
 
 if TYPE_CHECKING:
     from promptforge.plugins.mcp_client import McpServer
@@ -63,13 +63,17 @@ class PluginSession:
                     activation.failed[plugin.id] = "\n".join(filter(None, (error.message, error.detail, error.hint)))
         return activation
 
-    async def call(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def call(self, request: dict[str, Any], caller: Caller | None = None) -> dict[str, Any]:
         """Answers a `tool` effect."""
         path, arguments = request["path"], request["arguments"]
         runnable = self._tools.get(path)
         if runnable is None:
             raise EffectError(f"no active Plugin has the tool {path}")
-        return {"text": await runnable.run(arguments), "trusted": runnable.trusted}
+        token = CALLER.set(caller)
+        try:
+            return {"text": await runnable.run(arguments), "trusted": runnable.trusted}
+        finally:
+            CALLER.reset(token)
 
     def needs_approval(self, request: dict[str, Any]) -> bool:
         """Whether the operator has to agree to this `tool` effect first."""

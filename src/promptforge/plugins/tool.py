@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +14,16 @@ Arguments = dict[str, Any]
 _OUTSIDE_THE_GRAMMAR = re.compile(r"[^a-z0-9._-]")
 
 _DEEPEST_REFERENCE = 8
+
+
+class Caller(NamedTuple):
+    """Who makes a tool call, for a tool that has a question of its own."""
+
+    run: str
+    ask: Callable[[str], Awaitable[str]]  # puts it to that run's operator
+
+
+CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 class Runnable(Struct, frozen=True):

@@ -263,6 +263,7 @@ def _in_config(config: Config) -> Iterator[str]:
 
 def _in_plugin(plugin: PluginSpec) -> Iterator[str]:
     yield os.environ.get(plugin.api_key_env or "", "")
+    yield os.environ.get(plugin.client_secret_env or "", "")
     yield from _in_address(plugin.url or "")
     yield from _in_named(plugin.headers)
     yield from _in_named(plugin.env)

@@ -10,6 +10,7 @@ from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.contract.spec import worded
 from promptforge.journal.history import History
 from promptforge.journal.journal import RunSummary
+from promptforge.journal.outline import RecordedCall
 from promptforge.runtime.hooks import GivenAnswer
 from promptforge.runtime.stopped import StoppedRun
 from promptforge.runtime.waiting import answer_command, waiting_of
@@ -29,7 +30,7 @@ class CheckedAnswer:
             raise usage_error(message, f"{listing} lists those that are; name the one to answer")
         self._id, self._digest = waiting["id"], history.digest(asked)
         is_approval = history.head(asked)["form"] == "confirm"
-        if problem := self._doubt_about(given, history, is_approval):
+        if problem := self._doubt_about(given, history, asked):
             example = ("no" if _verdict(given.value) is False else "yes") if is_approval else "TEXT"
             hint = f"if you mean this one, answer with {answer_command(run.id, self._id, example)}"
             raise PromptError("Usage", f"run {run.id} {problem}", detail=f"it asks: {waiting['question']}", hint=hint)
@@ -46,19 +47,24 @@ class CheckedAnswer:
     def is_for(self, effect: Effect) -> bool:
         return effect.id == self._effect_id and Fingerprinter().digest_of(effect) == self._digest
 
-    def _doubt_about(self, given: GivenAnswer, history: History, is_approval: bool) -> str | None:
+    def _doubt_about(self, given: GivenAnswer, history: History, asked: RecordedCall) -> str | None:
         if given.question is not None:
             return None if given.question == self._id else f"waits at another question than {given.question!r:.100}"
         # A "yes" that was sent twice to a question in words must not approve what came next.
         is_repeat = any(call.kind == "question" and call.answer == given.value for call in history.answered)
-        if _is_past_an_approval(history) or (is_approval and is_repeat):
+        if _is_past_an_approval(history) or (_gives_consent(asked, history) and is_repeat):
             return "has gone on to another question, so an answer must name the one that it is for"
         return None
 
 
+def _gives_consent(call: RecordedCall, history: History) -> bool:
+    """A tool's own question counts as an approval, since the tool acts on the answer."""
+    return call.kind == "question" and (call.is_about_a_call or history.head(call)["form"] == "confirm")
+
+
 def _is_past_an_approval(history: History) -> bool:
     """Whether one has been answered, or was open before the latest resume and is no longer, as after a timeout."""
-    approvals = [call for call in history.calls if call.kind == "question" and history.head(call)["form"] == "confirm"]
+    approvals = [call for call in history.calls if _gives_consent(call, history)]
     resumed_at = history.resumptions[-1].at if history.resumptions else 0
     still_open = {(call.id, history.digest(call)) for call in approvals if call.started >= resumed_at}
     return any(call.is_answered or (call.id, history.digest(call)) not in still_open for call in approvals)

@@ -100,6 +100,7 @@ class UnusedCalls:
         for call in [*unfinished, *catch_up.unused]:
             if call.acts:
                 self._acts.setdefault(self._act_of(call), {}).setdefault(call.chain, []).append(call)
+        self._open_questions = _open_questions_of_tools(history)
         lost = [call for call in catch_up.unused if call.kind != "question"]
         self.unexplained = len(lost) if catch_up.has_diverged else 0
 
@@ -111,6 +112,14 @@ class UnusedCalls:
             if call.acts:
                 _remove(self._acts, self._act_of(call), call)
         return call
+
+    def open_question_of(self, effect: Effect) -> tuple[int, dict[str, Any]] | None:
+        """The number and the request of the tool's own question at which this very call stopped."""
+        if effect.id not in self._open_questions:
+            return None
+        call, question = self._open_questions[effect.id]
+        is_same = self._history.digest(call) == self._fingerprinter.digest_of(effect)
+        return (question.number, self._history.head(question)) if is_same else None
 
     def repeated_by(self, effect: Effect, exactly: bool = False) -> RecordedCall | None:
         """A recorded act that performing this effect could repeat. `exactly` wants the same id and request."""
@@ -142,6 +151,20 @@ class UnusedCalls:
 
     def _act_of(self, call: RecordedCall) -> _Act:
         return _act_of(call.kind, self._history.head(call), call.section)
+
+
+def _open_questions_of_tools(history: History) -> dict[str, tuple[RecordedCall, RecordedCall]]:
+    """The tool calls whose latest attempt ended at an open question, each with that question, by the call's id."""
+    attempts: dict[str, RecordedCall] = {}
+    questions: dict[str, RecordedCall] = {}
+    for call in history.calls:
+        if call.kind == "tool":
+            attempts[call.id] = call
+            questions.pop(call.id, None)
+        elif call.kind == "question" and call.number and call.chain in attempts:
+            questions[call.chain] = call
+    pairs = [(attempts[call_id], question) for call_id, question in questions.items()]
+    return {call.id: (call, question) for call, question in pairs if not call.is_answered and not question.is_answered}
 
 
 def _remove(index: dict[Any, _ByChain], key: object, call: RecordedCall) -> None:

@@ -35,6 +35,7 @@ from promptforge.runtime.routes import Routes, routes_for
 from promptforge.runtime.session import NO_ANSWER, Session
 from promptforge.runtime.stopped import StoppedRun
 from promptforge.runtime.threads import Stepper
+from promptforge.runtime.waiting import question_about
 from promptforge.runtime.world import World
 
 _FROM_OUTSIDE = ("Cancelled", "Limit", "Record", "Resume")  # kinds of failure
@@ -54,6 +55,7 @@ class Resumption:
         self._has_new_answer = False
         self._earlier_ids: set[str] = set()  # of the effects whose answers are from before this session
         self._allowed: set[Effect] = set()  # to repeat what may have acted
+        self._answers_ahead: dict[str, tuple[object, Answer]] = {}  # a request and its answer, by the question's id
         given = session.hooks.answer
         self._answer = None if given is None else CheckedAnswer(run, given)  # until it is used
 
@@ -187,7 +189,8 @@ class Resumption:
             # Before any timer starts. Certain repeats go first, so that they are not taken for likely ones.
             for exactly in (True, False):
                 for effect in step.effects:
-                    await self._get_leave_to_repeat(effect, exactly)
+                    if not self._unused.open_question_of(effect):
+                        await self._get_leave_to_repeat(effect, exactly)
             self._session.subscribers.append(self._note_new_answer)
             try:
                 return await self._world.drive(stepper, step)
@@ -208,14 +211,26 @@ class Resumption:
         return step
 
     async def _answer_from_record(self, effect: Effect) -> Answer:
+        request, answer = self._answers_ahead.pop(effect.id, (None, None))
+        if request == effect.request:
+            return answer
         if call := self._unused.take_answer(effect):
             self._writer.add(entries.Moved(call.position))
             return self._session.copy(effect, call.answer)
         if self._answer and self._answer.is_for(effect):
             return await self._use_answer(effect, self._answer)
-        await self._get_leave_to_repeat(effect)
+        if asked := self._unused.open_question_of(effect):
+            await self._ask_ahead_of(effect, question_about(effect, *asked))
+        else:
+            await self._get_leave_to_repeat(effect)
         self._earlier_ids.discard(effect.id)
         return NO_ANSWER
+
+    async def _ask_ahead_of(self, call: Effect, question: Effect) -> None:
+        """A tool that stopped at its own question is called again only once that has an answer, which allows it."""
+        self._answers_ahead[question.id] = question.request, await self._session.answer(question)
+        if earlier := self._unused.repeated_by(call, exactly=True):
+            self._unused.mark_as_repeated(earlier, call)
 
     async def _use_answer(self, question: Effect, answer: CheckedAnswer) -> Answer:
         session, self._answer = self._session, None

@@ -129,7 +129,7 @@ class Session:
         try:
             answer = await perform(effect)
         except Unanswered as unanswered:
-            unanswered.question = effect
+            unanswered.question = unanswered.question or effect  # a tool call passes on that of its own question
             self.publish(events.CallCancelled(effect=effect, chain=effect.chain))
             raise
         except EffectError as error:

@@ -106,9 +106,14 @@ class OpenQuestions:
         return self.timeouts.setdefault(timer.id, time.time() + timer.request["seconds"])
 
 
+def question_about(call: Effect, number: int, request: dict[str, str]) -> Effect:
+    """One that the runtime asks for a tool call, out of the core's sight. Number 0 is the call's approval."""
+    return Effect(call.id, number, "question", request, call.section, call.line, file=call.file)
+
+
 def question_text(question: Effect) -> str:
     request = question.request
-    if request["form"] == "confirm":
+    if request["form"] != "line" and "tag" in request:
         return f"{request['tag']}: {request['text']}"
     return request["text"] or "The prompt is waiting for your input."
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import base64
-from collections.abc import Sequence
+import itertools
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from promptforge.contract.setup import ActivePlugin
 from promptforge.contract.spec import spelled
 from promptforge.plugins.files import PassedFiles
 from promptforge.plugins.session import PluginSession
+from promptforge.plugins.tool import Caller
 from promptforge.runtime.driver import Driver
 from promptforge.runtime.in_flight import InFlight
 from promptforge.runtime.ledger import Ledger
@@ -28,6 +30,7 @@ from promptforge.runtime.rounds import Rounds, with_limit
 from promptforge.runtime.routes import Routes
 from promptforge.runtime.session import Session
 from promptforge.runtime.threads import Stepper
+from promptforge.runtime.waiting import question_about
 
 if TYPE_CHECKING:
     from promptforge.runtime.deferred.calls import DeferredCalls
@@ -174,7 +177,7 @@ class World:
         caller = "the model" if effect.request["by"] == "model" else "the prompt"
         text = f"{caller} calls it with {to_json(effect.request['arguments']).decode()}"
         request = {"form": "confirm", "tag": path, "text": text}
-        question = Effect(effect.id, 0, "question", request, effect.section, effect.line, file=effect.file)
+        question = question_about(effect, 0, request)
         try:
             answer = await self._session.answer(question)
         except Unanswered as unanswered:
@@ -200,7 +203,7 @@ class World:
                 assert self._embeddings
                 return await self._embeddings.perform(effect, self._round)
             case "tool":
-                return await self._plugins.call(request)
+                return await self._plugins.call(request, Caller(self._session.run_id, self._asker_for(effect)))
             case "timer":
                 return await self._session.questions.sleep(effect)
             case "file" if request["form"] == "search":
@@ -214,6 +217,20 @@ class World:
                 return await self._system.command(request, partial(self._publish_stderr, effect))
             case "system":
                 return await self._system.perform(request)
+
+    def _asker_for(self, call: Effect) -> Callable[[str], Awaitable[str]]:
+        """Asks the questions that a tool has during this call. They are numbered after the call's approval."""
+        numbers = itertools.count(1)
+
+        async def ask(text: str) -> str:
+            text += "\nIf the run waits for this answer, the tool is called again from its start." if call.acts else ""
+            request = {"form": "message", "tag": call.request["path"], "text": self._session.secrets.mask(text)}
+            answer = await self._session.answer(question_about(call, next(numbers), request))
+            if isinstance(answer, EffectError):
+                raise answer
+            return str(answer)
+
+        return ask
 
     def _publish_stderr(self, effect: Effect, text: str) -> None:
         self._session.publish(events.StderrPrinted(text=text, chain=effect.chain, effect=effect))
@@ -247,8 +264,8 @@ class World:
         if form == "line":
             return await self._line(text)
         if operator:
-            return await operator.ask(text)
-        if self._session.setup.has_operator:  # it had one when it started
+            return await operator.ask(f"{request['tag']}: {text}" if "tag" in request else text)
+        if self._session.setup.has_operator or "tag" in request:  # it had one when it started, or a tool needs one
             raise Unanswered("nobody is there to answer")
         return None
 
