@@ -45,8 +45,8 @@ def test_only_a_fall_beyond_noise_fails_and_only_new_requests_are_paid_for(serve
     assert (git("status", "--porcelain"), git("diff")) == before
     score = json.loads(done.stdout)["variants"][0]["scores"]["s"]
     assert [score["against"][key] for key in ("mean", "better", "worse")] == pytest.approx([-count / 12, 0, count])
-    broken = [(own["row"], own["before"], own["now"]) for own in score["broken_rows"]]
-    assert broken == [(n + 1, f"echo: {n}", f"echo: x{n}") for n in range(count)]
+    broken = [(own["row"], own["input"], own["before"], own["now"]) for own in score["broken_rows"]]
+    assert broken == [(n + 1, str(n), f"echo: {n}", f"echo: x{n}") for n in range(count)]
     assert promptforge.evaluate("e.yaml", against="HEAD", out="o.jsonl").ok == (not status)
     assert len(Path("o.jsonl").read_text().splitlines()) == 12
 
@@ -84,6 +84,14 @@ def test_a_file_that_is_new_or_was_broken_is_named_and_the_others_are_compared()
     report = cli_json("eval", "e.yaml", "--against", "HEAD")
     assert [bool(own["scores"]["s"]["against"]) for own in report["variants"]] == [True, False, False]
     assert report["ok"] and len(report["notes"]) == 2 and "there is no file new.md" in report["notes"][1]
+
+
+def test_a_judge_that_fails_on_the_older_version_cannot_hide_a_fall():
+    Path("judge.md").write_text(program("return argv.result", "result"))
+    write_eval({"s": "./judge.md"}, ROWS, {"p.md": program("return 'unreadable'")})
+    commit()
+    Path("p.md").write_text(program("return 'no'"))
+    assert cli("eval", "e.yaml", "--against", "HEAD").exit_code == 1
 
 
 def test_an_outage_is_no_fall(server, private_home):

@@ -29,6 +29,7 @@ DIFFERENCES = {
     "addresses": "of {file} with a model or a Plugin at another address",
 }
 
+_OF_NO_FILES = digest([])
 _ALWAYS_IN_THE_DIGEST = ("program", "arguments", "models", "input", "files")
 
 
@@ -127,6 +128,8 @@ class RowFiles:
         self.digests = array("Q", (self.digest_now(row) for _, row in rows) if self._names else ())
 
     def digest_now(self, row: Row) -> int:
+        if not self._names:
+            return _OF_NO_FILES
         paths = [row.values.get(name) for name in self._names]
         return digest([content_digest(self._shared.locate(path)) for path in paths if isinstance(path, str)])
 

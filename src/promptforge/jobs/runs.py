@@ -122,9 +122,11 @@ async def run_eval_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowResu
     outcome = await _after_earlier_evals(runtime, spec, replace(hooks, on_event=count_payments))
     if outcome.error and outcome.error.reason == STILL_RUNNING:  # a 0 for that would be no measure of the variant
         raise PromptError("Record", "this eval is running in another process", hint="wait for it", reason=STILL_RUNNING)
-    measures = {"usage": outcome.usage_with_reused.to_json(), "paid": paid.to_json(), "latencies": outcome.latencies}
+    line = outcome.masked().to_json() | {"paid": paid.to_json(), "latencies": outcome.latencies}
+    if outcome.reused:
+        line["usage"] = outcome.usage_with_reused.to_json()
     stands = not outcome.error or await _failure_stands(runtime, outcome)
-    return RowResult(outcome.masked().to_json() | measures, outcome.result, stands and not outcome.has_looked_outside)
+    return RowResult(line, outcome.result, stands and not outcome.has_looked_outside)
 
 
 async def _after_earlier_evals(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> Outcome:

@@ -266,8 +266,8 @@ class Evaluation:
             origin=Origin(seed, int(notes["first_started"] * 1000), seed),
         )
         result = await self._runner.run(spec, version.uses, self.entrants[task.variant].paced_as)
-        if "paid" in result.line:
-            paid.add(result.line["paid"])
+        if (spent := result.line.get("paid")) and (spent["calls"] or spent["cost"]):
+            paid.add(spent)
         return result
 
     async def _run_task(self, on_line: OnLine, task: Task) -> None:
@@ -286,13 +286,19 @@ class Evaluation:
         data = data_of(exact)
         for score in self.plan.scores:
             await self._score(score, task, exact, data, line)
-        line["values"] = self.secrets.mask_data(row.columns)
+        line["values"], compared = self.secrets.mask_data([row.columns, line.pop("compared", None)])
+        if compared:
+            line["compared"] = compared
+        for score in self.plan.scores:
+            if score.name not in line.get("unlabelled", ()):
+                label = score.expected_in(line["values"]) if isinstance(score, LuaScore) else None
+                figures.scores[score.name].add(task, line, label)
         await self.record.add(task.job_row(line, to_json(line), result.line["usage"]["cost"]))
         self._left -= 1
         on_line(task.variant, line)
 
     async def _score(self, score: LuaScore | Judge, task: Task, result: str | None, data: Any, line: Line) -> None:
-        """Adds one score to the line and to the figures. `result` is None if the run failed."""
+        """Adds one score to the line, and any problem with it to the figures. `result` is None if the run failed."""
         figures = self.entrants[task.variant].figures
         if isinstance(score, LuaScore) and score.lacks_label(task.row) and not task.row.fault:
             line.setdefault("unlabelled", []).append(score.name)
@@ -313,11 +319,9 @@ class Evaluation:
         if scored:
             line["scores"][score.name] = scored.value
             if scored.compared:
-                line.setdefault("compared", {})[score.name] = self.secrets.mask_data(scored.compared)
+                line.setdefault("compared", {})[score.name] = scored.compared
             if scored.reason:
                 line.setdefault("reasons", {})[score.name] = scored.reason
-        expected = score.expected_in(task.row) if isinstance(score, LuaScore) else None
-        figures.scores[score.name].add(task, line, self.secrets.mask_data(expected))
 
     async def _judge(self, judge: Judge, task: Task, result: str | None, line: Line) -> Scored | None:
         """A label is of the data's own `result`, or else of the first variant's. The judge scores that text too."""

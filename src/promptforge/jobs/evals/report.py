@@ -1,7 +1,7 @@
 """Works out an eval's figures and its verdict, once, as data. The job stores it, and every output only words it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ from promptforge.base.json import from_json
 from promptforge.base.words import counted
 from promptforge.contract.errors import did_you_mean
 from promptforge.cost.usage import Totals
+from promptforge.documents.tables.layout import plain
 from promptforge.jobs.evals import statistics
 from promptforge.jobs.evals.figures import Labels, Samples, VariantFigures, brief, extremes
 from promptforge.jobs.evals.plan import Plan
@@ -243,8 +244,9 @@ class Reporter:
             for row in baselines.record.rows()
             if (key := (row.variant, ((row.number or 0) - 1) * self._repeat + row.sample)) in wanted and row.line
         }
+        inputs = self._plan.variants[index].shared.program.signature.parameters
         return [
-            _broken_row(own.name, lines[old_index, place], lines[index, place])
+            _broken_row(own.name, inputs, lines[old_index, place], lines[index, place])
             for place in places
             if (index, place) in lines and (old_index, place) in lines
         ]
@@ -273,7 +275,9 @@ class Reporter:
         seen = sorted({field for own in self._variants for field in own.fields})
         has_results = any(own.has_results for own in self._variants)
         for score in self._plan.scores:
-            everyones = [own.scores[score.name] for own in self._variants]
+            # An older version may lack what an expression reads, but a judge that failed on it could hide a fall.
+            scored = self._everyone if isinstance(score, Judge) else self._variants
+            everyones = [own.scores[score.name] for own in scored]
             if any(samples.is_broken for samples in everyones):
                 yield f"the score `{score.name}` could not be worked out for every row"
             if _has_lists_against_text(everyones):
@@ -294,9 +298,11 @@ class Reporter:
         if baselines := self._baselines:
             for index, cause in baselines.incomparable.items():
                 yield f"{self._variants[index].name} is not compared with {baselines.revision.name}, where {cause}"
-            for old in baselines.changed.values():
+            for index, old in baselines.changed.items():
+                if old.model and old.model != self._variants[index].model:
+                    yield f"{old.name} has other roles, and ran on {old.model}."
                 if unscored := max(len(samples.failures) for samples in old.scores.values()):
-                    yield f"{old.name} has no score for {counted(unscored, 'run')}, each of which counts as the worst."
+                    yield f"{old.name} has no score for {counted(unscored, 'run')}. Such a run counts as the worst."
 
 
 def _reaches(mean: float, least: float) -> bool:
@@ -321,15 +327,17 @@ def _has_lists_against_text(everyones: Sequence[Samples]) -> bool:
     return bool(pairs) and are_unlike and not any(value > 0 for samples in everyones for value in samples.values)
 
 
-def _broken_row(score: str, before: Json, now: Json) -> Json:
+def _broken_row(score: str, inputs: Collection[str], before: Json, now: Json) -> Json:
     def answer_in(line: Json) -> str:
         if not line["ok"]:
             return brief(f"failed: {line['error']['message']}")
         return brief(line.get("compared", {}).get(score, {}).get("got", line["result"]))
 
+    given = [cell for column, cell in now["values"].items() if plain(column) in map(plain, inputs)]
     reason = now.get("reasons", {}).get(score)
     return {
         "row": now["row"],
+        "input": brief(", ".join(map(brief, given or now["values"].values()))),
         "before": answer_in(before),
         "now": answer_in(now),
         "reason": reason and brief(reason),

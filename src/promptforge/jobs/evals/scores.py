@@ -72,10 +72,10 @@ class LuaScore:
         missing = [_is_blank(row.columns.get(self._columns[field])) for field in self._labels]
         return any(missing) and (all(missing) or not self._has_alternatives)
 
-    def expected_in(self, row: Row) -> Any:
+    def expected_in(self, columns: Mapping[str, Any]) -> Any:
         """The row's label, if the score is one `==` with a bare column."""
         path = self._equation.expected if self._equation else ()
-        return row.columns.get(self._columns[path[1]]) if len(path) == 2 and path[0] == "row" else None
+        return columns.get(self._columns[path[1]]) if len(path) == 2 and path[0] == "row" else None
 
     def match_columns(self, header: Sequence[str]) -> None:
         """Raises a usage error for a field of `row` that is no column."""
@@ -109,7 +109,7 @@ class LuaScore:
                 got = data.get(field)
             case _:
                 return None
-        expected = self.expected_in(row)
+        expected = self.expected_in(row.columns)
         return {"expected": expected, "got": got} if isinstance(got, str) and isinstance(expected, str) else None
 
 

@@ -107,11 +107,12 @@ def _details(name: str, report: Report) -> Iterator[Table]:
             for own in variant["scores"][name].get(key, ())[:_MOST_LINES]
         ]
 
+    texts = ("input", "before", "now")
     rows: list[tuple[str, ...]] = [
-        (variant, str(own["row"]), _cell(own["before"]), _cell(own["now"]), _cell(own["reason"] or "", _LONGEST_REASON))
+        (variant, str(own["row"]), *(_cell(own[key]) for key in texts), _cell(own["reason"] or "", _LONGEST_REASON))
         for variant, own in firsts("broken_rows")
     ]
-    yield Table(f"Rows that got worse in {name}:", ("variant", "row", "before", "now", "reason"), rows)
+    yield Table(f"Rows that fell furthest in {name}:", ("variant", "row", *texts, "reason"), rows)
     rows = [
         (variant, _side(own["expected"]), _side(own["got"]), f"{own['rows']:,}")
         for variant, own in firsts("confusions")
