@@ -11,7 +11,7 @@ from support.workbooks import xlsx
 
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
-from promptforge.documents.office import office_text
+from promptforge.documents.extract import file_text
 from promptforge.formats import parse_program
 from promptforge.jobs.data import DataSet
 
@@ -89,7 +89,7 @@ def test_a_code_reads_as_the_sheet_shows_it_and_an_amount_as_its_value(batch, nu
     data = xlsx(Data=[[], [None, "value"], [None, number]], number_format=number_format)
     batch(TEXT, data, name="data.xlsx")
     assert batch.results == [text]
-    assert office_text("data.xlsx", data).endswith(f"| {text} |")
+    assert file_text("data.xlsx", data).endswith(f"| {text} |")
 
 
 def test_an_argument_that_takes_a_number_gets_a_codes_number(batch):
@@ -102,7 +102,7 @@ def test_a_code_is_found_in_cells_that_do_not_give_their_place():
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for part in source.namelist():
             archive.writestr(part, re.sub(rb' r="\w+"', b"", source.read(part)))
-    assert office_text("a.xlsx", file.getvalue()).endswith("| 001 | 023 |")
+    assert file_text("a.xlsx", file.getvalue()).endswith("| 001 | 023 |")
 
 
 def test_text_in_a_workbook_is_never_read_with_the_wrong_decimal_mark(batch):

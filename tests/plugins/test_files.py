@@ -86,7 +86,7 @@ def test_a_file_is_found_once_its_reader_is_installed(tmp_path, monkeypatch):
     document.save(saved := io.BytesIO())
     files = {"a.docx": saved.getvalue(), "b.txt": b"filler\n" * 10000}
     with monkeypatch.context() as without_the_extra:
-        without_the_extra.setitem(sys.modules, "office_oxide", None)
+        without_the_extra.setitem(sys.modules, "anydoc", None)
         assert Index(files, tmp_path).search("zebra", 1).passages == []
     assert [passage["name"] for passage in Index(files, tmp_path).search("zebra", 1).passages] == ["a.docx"]
 

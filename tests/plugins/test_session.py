@@ -61,4 +61,4 @@ def test_heavy_libraries_wait_until_they_are_needed():
     modules = "promptforge.plugins.session, promptforge.system.session, promptforge.documents.extract"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"aiohttp", "mcp", "pydantic", "lxml", "pypdf", "ada_url"} & set(loaded)
+    assert not {"aiohttp", "mcp", "pydantic", "lxml", "pypdf", "liteparse", "ada_url"} & set(loaded)

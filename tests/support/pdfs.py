@@ -15,9 +15,9 @@ def stream(data, **entries):
     return made
 
 
-def words(text, y=50):
+def words(text, y=50, x=10):
     """The operators that show a line of text."""
-    return f"BT /F1 12 Tf 10 {y} Td ({text}) Tj ET "
+    return f"BT /F1 12 Tf {x} {y} Td ({text}) Tj ET "
 
 
 def pdf(*pages, password=None, annotations=()):
@@ -25,21 +25,22 @@ def pdf(*pages, password=None, annotations=()):
     return drawn_pdf(*map(words, pages), password=password, annotations=annotations)
 
 
-def drawn_pdf(*pages, password=None, annotations=()):
-    """Each page is 200 by 100 points, and is given as its operators.
+def drawn_pdf(*pages, password=None, annotations=(), size=(200, 100), font=None):
+    """Each page is given as its operators.
 
     `/Picture Do` draws a picture of one point, and `/Form Do` draws that 50 times as large.
     """
     writer = PdfWriter()
-    font = named(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    font = font or named(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
     for operators in pages:
-        page, resources = writer.add_blank_page(200, 100), named(Font=named(F1=font))
+        page, resources = writer.add_blank_page(*size), named(Font=named(F1=font))
         if " Do" in operators:
-            picture = stream(b"\0", Subtype=NameObject("/Image"), Width=NumberObject(1), Height=NumberObject(1))
+            one, grey = NumberObject(1), {"ColorSpace": NameObject("/DeviceGray"), "BitsPerComponent": NumberObject(8)}
+            picture = writer._add_object(stream(b"\0", Subtype=NameObject("/Image"), Width=one, Height=one, **grey))
             inner = named(XObject=named(Inner=picture))
             matrix = ArrayObject(map(NumberObject, [50, 0, 0, 50, 0, 0]))
             form = stream(b"/Inner Do", Subtype=NameObject("/Form"), Matrix=matrix, Resources=inner)
-            resources.update(named(XObject=named(Picture=picture, Form=form)))
+            resources.update(named(XObject=named(Picture=picture, Form=writer._add_object(form))))
         page.update(named(Resources=resources))
         page.replace_contents(stream(operators.encode()))
     for annotation in annotations:

@@ -108,7 +108,7 @@ def test_what_is_not_text_is_refused(data, cause):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pypdf", None)
+    monkeypatch.setitem(sys.modules, "liteparse", None)
     with pytest.raises(EffectError, match="`pdf` extra"):
         file_text("a.pdf", b"%PDF")
 

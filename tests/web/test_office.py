@@ -38,7 +38,8 @@ def slides_file():
 
 
 def test_office_files_give_their_text_whatever_their_names():
-    assert file_text("a", word_file()).startswith("Draft\n\nGive 10<sup>6</sup>\n\n| Bolts |  | 7 |")
+    text = file_text("a", word_file())
+    assert text.startswith("Draft\n\nGive 10<sup>6</sup>\n\n") and text.endswith("\n| Bolts |  | 7 |")
     assert "Tides" in (slides := file_text("a", slides_file())) and "Speak slowly" in slides
     table = "## Stock\n\n| Part | Count |\n| --- | --- |\n| a\\|b<br>c | 40 |"
     assert file_text("a", xlsx(Stock=[["Part", "Count"], [], ["a|b\nc", 40]])) == table
@@ -86,7 +87,7 @@ def test_a_file_that_expands_too_far_is_refused(monkeypatch):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "office_oxide", None)
+    monkeypatch.setitem(sys.modules, "anydoc", None)
     with pytest.raises(EffectError, match="`office` extra"):
         file_text("a.docx", word_file())
 

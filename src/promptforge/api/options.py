@@ -116,6 +116,7 @@ class _JobOptions(_NewRunOptions, total=False):
 
 class BatchOptions(_JobOptions, total=False):
     fail_if: str | None
+    file_column: str | None
     keep_earlier: bool
     reuse: Literal["any"] | None
     on_row: Callable[[int, dict[str, Any]], object] | None  # is given the row's number and its line

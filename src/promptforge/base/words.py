@@ -38,3 +38,9 @@ def spending(usage: Mapping[str, Any]) -> str:
         cost_text(usage.get("cost")),
     ]
     return ", ".join(filter(None, parts))
+
+
+def page_list(numbers: list[int], most: int = 10) -> str:
+    """Such as `pages 2, 5`."""
+    listed = f"{'page' if len(numbers) == 1 else 'pages'} {', '.join(map(str, numbers[:most]))}"
+    return f"{listed} and {len(numbers) - most:,} more" if len(numbers) > most else listed

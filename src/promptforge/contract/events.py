@@ -89,6 +89,7 @@ class Warned(Event, kw_only=True):
     hint: str | None = None
     file: str | None = None  # here and below: a key of `Program.sources`, or None for the first file
     code: str | None = None  # of a finding
+    is_lasting: bool = False  # a resumed run would not come upon its cause again
 
     @classmethod
     def of(cls, finding: Finding) -> "Warned":

@@ -145,6 +145,8 @@ class RunSpec(Struct, frozen=True, forbid_unknown_fields=True):
     )] = None
     # An eval's row, which no search may find in a table: its longest input, and then its cells that are no input.
     held_out: Annotated[tuple[str, ...], _NO_PART_OF_A_RESULT] = ()
+    unread: Annotated[tuple[str, ...], _NO_PART_OF_A_RESULT] = ()  # warnings about a document that it got as text
+    key_covers_input: Annotated[bool, _NO_PART_OF_A_RESULT] = False  # as a job's keys do
     # fmt: on
 
     def locate(self, path: str | Path) -> Path:
@@ -193,6 +195,9 @@ class JobSpec(Struct, frozen=True):
     )] = None
     column: Annotated[str | None, Option(
         "--column", "column", JOBS, "The column with the input, the query or the argument string.", "NAME"
+    )] = None
+    file_column: Annotated[str | None, Option(
+        "--file-column", "file_column", BATCH, "The column that names each row's file, from the data's folder.", "NAME"
     )] = None
     limit: Annotated[int | None, Option("--limit", "limit", JOBS, "Run only the first N rows.")] = None
     repeat: Annotated[int, Option("--repeat", "repeat", EVAL, "Run each row N times.")] = 1

@@ -4,9 +4,12 @@ A file's kind is told by its content, since a download or a run's input has no t
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from promptforge.contract.effects import EffectError
+
+Warn = Callable[[str], None]
 
 _IMAGE_SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
@@ -28,21 +31,31 @@ _OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")  # a z
 class Page:
     number: int | None  # from 1, in a PDF. Any other file is one page with no number
     text: str
+    is_whole: bool = True  # it shows nothing that its text lacks
+    has_text: bool = True  # without any, `text` is a line that says so
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     pages: list[Page]
-    unread: list[str]  # what could not be read, such as "page 2, which has no text"
+    unread: list[str]  # what could not be read, such as "pictures on page 2"
 
     @property
     def text(self) -> str:
         return "\n\n".join(page.text for page in self.pages)
 
+    def warning(self, name: str) -> str | None:
+        return f"some of {name} was not read: {'; '.join(self.unread)}" if self.unread else None
+
 
 def image_type(data: bytes) -> str | None:
     """The media type of an image, by its first bytes; None for anything else."""
     return next((mime for mime, signature in _IMAGE_SIGNATURES.items() if signature.match(data)), None)
+
+
+def is_tiff(data: bytes) -> bool:
+    """No model takes this kind of image as it is."""
+    return data.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
 
 
 def looks_like_html(text: str) -> bool:
@@ -52,7 +65,7 @@ def looks_like_html(text: str) -> bool:
 
 def is_document(data: bytes) -> bool:
     """Whether this is a PDF, or may be an Office file."""
-    return _is_pdf(data) or data.startswith(_OFFICE_SIGNATURES)
+    return is_pdf(data) or data.startswith(_OFFICE_SIGNATURES)
 
 
 def read_document(name: str, data: bytes, keeps_markup: bool = False) -> Reading:
@@ -60,23 +73,31 @@ def read_document(name: str, data: bytes, keeps_markup: bool = False) -> Reading
 
     A web page becomes Markdown, unless `keeps_markup` is set.
     """
-    if _is_pdf(data):
-        from promptforge.documents.pdfs import read_pdf
+    if is_pdf(data):
+        from promptforge.documents.pdf import read_pdf
 
-        return read_pdf(data)
+        reading = read_pdf(data)
+        if not any(page.has_text for page in reading.pages):
+            hint = "a scan needs OCR first, or a model that sees images and `files.pages`"
+            raise EffectError("PDF text extraction failed: its pages hold no text that can be read", hint=hint)
+        return reading
+    if data.startswith(_OFFICE_SIGNATURES):
+        from promptforge.documents.office import read_office
+
+        return read_office(name, data)
     return Reading([Page(None, _unpaged_text(name, data, keeps_markup))], [])
 
 
-def file_text(name: str, data: bytes, keeps_markup: bool = False) -> str:
-    return read_document(name, data, keeps_markup).text
+def file_text(name: str, data: bytes, keeps_markup: bool = False, warn: Warn | None = None) -> str:
+    """The text of all pages. `warn` is told what could not be read."""
+    reading = read_document(name, data, keeps_markup)
+    if warn and (warning := reading.warning(name)):
+        warn(warning)
+    return reading.text
 
 
 def _unpaged_text(name: str, data: bytes, keeps_markup: bool) -> str:
-    if data.startswith(_OFFICE_SIGNATURES):
-        from promptforge.documents.office import office_text
-
-        return office_text(name, data)
-    if image_type(data):
+    if image_type(data) or is_tiff(data):
         raise EffectError(f"{name} is an image, which has no text")
 
     from promptforge.documents.decoding import decode, page_encoding
@@ -91,7 +112,7 @@ def _unpaged_text(name: str, data: bytes, keeps_markup: bool) -> str:
     return html_text(text)
 
 
-def _is_pdf(data: bytes) -> bool:
+def is_pdf(data: bytes) -> bool:
     """Bytes may come before the header. Text that only mentions one does not also end as a PDF does."""
     if data.startswith(b"%PDF"):
         return True

@@ -5,7 +5,7 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import usage_error
 from promptforge.contract.program import Signature
-from promptforge.documents.extract import file_text, is_document
+from promptforge.documents.extract import Warn, file_text, is_document
 
 # A prompt that declares its input under such a name asks for the file itself.
 _BINARY_EXTENSIONS = (".pdf", ".docx", ".xlsx", ".pptx", ".doc", ".xls", ".ppt", ".zip", ".bin")
@@ -19,9 +19,9 @@ def needs_reading(signature: Signature, data: bytes) -> bool:
     return data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or is_document(data) or would_pass_for_utf8
 
 
-def input_text(name: str, data: bytes) -> str:
+def input_text(name: str, data: bytes, warn: Warn | None = None) -> str:
     """A page keeps its markup. This blocks, and raises a usage error."""
     try:
-        return file_text(name, data, keeps_markup=True)
+        return file_text(name, data, keeps_markup=True, warn=warn)
     except EffectError as error:
         raise usage_error(error.message, error.hint) from None

@@ -1,6 +1,6 @@
 """Nothing here can read a picture, so each one is named where it stood, unless it is too small to hold words."""
 
-from xml.etree.ElementTree import Element
+from typing import Any
 
 Size = tuple[float, float]  # in points, of which an inch has 72
 
@@ -18,7 +18,7 @@ def is_decoration(size: Size | None) -> bool:
     return size is not None and (min(size) < _THICKEST_RULE or max(size) <= _LARGEST_ICON)
 
 
-def size_of_shape(shape: Element) -> Size | None:
+def size_of_shape(shape: Any) -> Size | None:
     """The size that an Office file gives for a shape, or for the group that it is."""
     for element in shape.iter():
         width, height = element.get("cx", ""), element.get("cy", "")

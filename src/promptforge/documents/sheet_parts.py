@@ -1,30 +1,47 @@
-"""What calamine does not tell of a workbook, read from its XML: codes' formats, pictures, text boxes and notes."""
+"""What calamine does not tell of a workbook, read from its XML: formats, links, hidden rows, pictures and notes."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
+from html import unescape
 from string import digits
-from xml.etree.ElementTree import Element, fromstring
 from xml.parsers import expat
 from zipfile import ZipFile
 
+from promptforge.documents.archives import Element, Package, attribute
 from promptforge.documents.number_formats import NumberFormat
 from promptforge.documents.pictures import is_decoration, size_of_shape, unread
 
+_HIDDEN_ROW = re.compile(rb"""<(?:\w+:)?row [^<>]*hidden=["'](?:1|true)["'][^<>]*>""")
+_ROW_NUMBER = re.compile(rb""" r=["']([0-9]+)""")
+_LINK = re.compile(rb"<(?:\w+:)?hyperlink [^<>]*>")
+_ATTRIBUTE = re.compile(rb"""(\w+)=(["'])(.*?)\2""")
 _CELL_WITH_PICTURE = re.compile(rb'<(?:\w+:)?c r="(\w+)"[^<>]* vm="[^<>]*>(?:<f[ >][^<]*</f>)?<v>#VALUE!')
 
 
 class SheetParts:
     def __init__(self, archive: ZipFile) -> None:
-        self._archive = archive
-        self._parts = {part.lower(): part for part in archive.namelist()}  # a part's name may come in any case
-        self._workbook = next(iter(self._related("", "officeDocument").values()), "xl/workbook.xml")
-        parts = self._related(self._workbook, "worksheet")
+        package = self._package = Package(archive)
+        self._workbook = package.main_part("xl/workbook.xml")
+        parts = package.related(self._workbook, "worksheet")
         self._sheets = {
-            sheet.get("name"): parts.get(_relation_id(sheet), "")
-            for sheet in self._tree(self._workbook).iterfind("{*}sheets/{*}sheet")
+            sheet.get("name"): parts.get(attribute(sheet, "id"), "")
+            for sheet in package.tree(self._workbook).iterfind("{*}sheets/{*}sheet")
         }
+
+    def hidden_rows(self, sheet: str) -> list[int]:
+        """The numbers of those that a filter, or the author, has hidden."""
+        rows = _HIDDEN_ROW.findall(self._package.read(self._sheets[sheet]))
+        return [int(number[1]) for number in map(_ROW_NUMBER.search, rows) if number]
+
+    def links(self, sheet: str) -> Iterator[tuple[str, str]]:
+        """The place and the address of each link that leads out of the workbook."""
+        part = self._sheets[sheet]
+        if addresses := self._package.targets(part, "hyperlink"):
+            for tag in _LINK.findall(self._package.read(part)):  # a sheet is too large to make a tree of
+                link = {key.decode(): unescape(value.decode()) for key, _, value in _ATTRIBUTE.findall(tag)}
+                if address := addresses.get(link.get("id", "")):
+                    yield link.get("ref", ""), f"{address}#{link['location']}" if "location" in link else address
 
     def coded_cells(self, sheet: str) -> list[tuple[int, int, NumberFormat]]:
         """The row and column, from 0, of each cell whose format is for codes. Most workbooks have no such format."""
@@ -48,47 +65,33 @@ class SheetParts:
         if formats:
             parser = expat.ParserCreate()
             parser.StartElementHandler = on_element
-            parser.Parse(self._read(self._sheets[sheet]), True)
+            parser.Parse(self._package.read(self._sheets[sheet]), True)
         return cells
 
     def remarks(self, sheet: str) -> Iterator[str]:
         """A line for each thing on the sheet that is in no cell's value."""
         part = self._sheets[sheet]
-        for drawing in self._related(part, "drawing").values():
-            for anchor in self._tree(drawing):
+        for drawing in self._package.related(part, "drawing").values():
+            for anchor in self._package.tree(drawing):
                 yield from _drawn_at(anchor)
-        if any("richdata/" in name for name in self._parts):
-            yield from (unread(f"in {cell.decode()}") for cell in _CELL_WITH_PICTURE.findall(self._read(part)))
-        for comments in self._related(part, "comments").values():
-            for comment in self._tree(comments).iterfind(".//{*}comment"):
+        if any("richdata/" in name for name in self._package.parts):
+            yield from (unread(f"in {cell.decode()}") for cell in _CELL_WITH_PICTURE.findall(self._package.read(part)))
+        for comments in self._package.related(part, "comments").values():
+            for comment in self._package.tree(comments).iterfind(".//{*}comment"):
                 yield f"[Note on {comment.get('ref')}: {_text_in(comment)}]"
 
     @cached_property
     def _code_formats(self) -> dict[str, NumberFormat]:
         """By the number of the style, as a cell gives it. None of the built-in formats is for codes."""
-        styles = self._tree(next(iter(self._related(self._workbook, "styles").values()), "xl/styles.xml"))
+        styles = self._package.tree(
+            next(iter(self._package.related(self._workbook, "styles").values()), "xl/styles.xml")
+        )
         formats = {
             own.get("numFmtId"): NumberFormat(own.get("formatCode", ""))
             for own in styles.iterfind("{*}numFmts/{*}numFmt")
         }
         used = (formats.get(style.get("numFmtId")) for style in styles.iterfind("{*}cellXfs/{*}xf"))
         return {str(number): own for number, own in enumerate(used) if own and own.is_for_codes}
-
-    def _related(self, part: str, kind: str) -> dict[str, str]:
-        """The parts of that kind which `part` refers to, by the ids that it knows them by."""
-        folder, name = posixpath.split(part)
-        return {
-            relation.get("Id", ""): posixpath.normpath(posixpath.join("/", folder, relation.get("Target", "")))[1:]
-            for relation in self._tree(posixpath.join(folder, "_rels", f"{name}.rels"))
-            if relation.get("Type", "").endswith(f"/{kind}")
-        }
-
-    def _tree(self, part: str) -> Element:
-        return fromstring(self._read(part) or b"<absent/>")
-
-    def _read(self, part: str) -> bytes:
-        name = self._parts.get(part.lower())
-        return self._archive.read(name) if name else b""
 
 
 @cache
@@ -103,10 +106,6 @@ def column_number(letters: str) -> int:
 def _column_letters(number: int) -> str:
     before, last = divmod(number - 1, 26)
     return (_column_letters(before) if before > 0 else "") + chr(ord("A") + last)
-
-
-def _relation_id(element: Element) -> str:
-    return next((value for name, value in element.items() if name.endswith("}id")), "")
 
 
 def _drawn_at(anchor: Element) -> Iterator[str]:

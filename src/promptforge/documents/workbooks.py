@@ -12,7 +12,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTyp
 from promptforge.base.text import plain_number
 from promptforge.contract.effects import EffectError
 from promptforge.documents.archives import MOST_EXPANDED_BYTES, check_expansion, open_archive
-from promptforge.documents.cells import CodeCell, ErrorCell
+from promptforge.documents.cells import CodeCell, ErrorCell, TypedCell
 from promptforge.documents.sheet_parts import SheetParts, column_number
 
 _MOST_CELLS = 20_000_000
@@ -32,7 +32,8 @@ class Sheet:
     name: str
     rows: list[list[str]]  # from cell A1
     is_hidden: bool
-    remarks: list[str]  # on what is in no cell: pictures, text boxes and notes
+    remarks: list[str]  # on what is in no cell: pictures, text boxes, notes and links
+    hidden_rows: list[int]  # from 1
 
 
 def read_workbook(name: str, data: bytes) -> list[Sheet]:
@@ -42,16 +43,13 @@ def read_workbook(name: str, data: bytes) -> list[Sheet]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         parts = SheetParts(archive)
         sheets = [
-            Sheet(
-                about.name,
-                _rows(workbook.get_sheet_by_name(about.name, load_merged_cells=True), parts),
-                about.visible != SheetVisibleEnum.Visible,
-                list(parts.remarks(about.name)),
-            )
+            _sheet(workbook.get_sheet_by_name(about.name, load_merged_cells=True), about.visible, parts)
             for about in workbook.sheets_metadata
             if about.typ == SheetTypeEnum.WorkSheet
         ]
-    except EffectError:
+        # A merged cell's rows share one string here, but each gets a copy of it in a text or a batch.
+        check_expansion(name, sum(sum(map(len, row)) for sheet in sheets for row in sheet.rows), MOST_EXPANDED_BYTES)
+    except (EffectError, MemoryError):
         raise
     except Exception as error:  # a damaged file can trip either reader in any way
         hint = "it may be damaged, have a password, or be in another format; save it again as .xlsx"
@@ -96,6 +94,18 @@ def _rectangle(xml: bytes) -> int:
     return height * max((column_number(letters.decode()) for letters in columns), default=0)
 
 
+def _sheet(sheet: CalamineSheet, visibility: SheetVisibleEnum, parts: SheetParts) -> Sheet:
+    rows = _rows(sheet, parts)
+    links = list(parts.links(sheet.name))
+    shown = {cell for row in rows for cell in row} if links else set()
+    remarks = [
+        *parts.remarks(sheet.name),
+        *(f"[Link at {place}: {address}]" for place, address in links if address.removeprefix("mailto:") not in shown),
+    ]
+    hidden = [number for number in parts.hidden_rows(sheet.name) if 0 < number <= len(rows) and any(rows[number - 1])]
+    return Sheet(sheet.name, rows, visibility != SheetVisibleEnum.Visible, remarks, hidden)
+
+
 def _rows(sheet: CalamineSheet, parts: SheetParts) -> list[list[str]]:
     """A cell that is merged down several rows is repeated in each, since it applies to each."""
     values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
@@ -117,7 +127,7 @@ def _cell_text(value: object) -> str:
         case str():
             return value
         case bool():
-            return "TRUE" if value else "FALSE"
+            return _typed("TRUE" if value else "FALSE", value)
         case float():  # the digits past those that Excel shows are noise, as in 0.30000000000000004
             return plain_number(value if value.is_integer() else float(f"{value:.{_EXCEL_DIGITS}g}"))
         case CellError():
@@ -125,5 +135,13 @@ def _cell_text(value: object) -> str:
         case datetime.timedelta():
             minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
             sign = "-" if value.total_seconds() < 0 else ""
-            return f"{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+            return _typed(f"{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}", value)
+        case datetime.date() | datetime.time():
+            return _typed(str(value), value)
     return str(value)
+
+
+def _typed(text: str, value: datetime.date | datetime.time | datetime.timedelta | bool) -> TypedCell:
+    cell = TypedCell(text)
+    cell.value = value
+    return cell

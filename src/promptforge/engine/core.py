@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from promptforge.base.words import counted
+from promptforge.base.words import counted, page_list
 from promptforge.contract.effects import Answer, Effect, Step, StoreFiles
 from promptforge.contract.errors import PromptError, did_you_mean
 from promptforge.contract.events import Emit, Warned
@@ -62,8 +62,14 @@ class PromptCore:
             raise fault.to_error()
         if step.result is not None:
             self._warn_of_unnoticed_arms()
+            self._warn_of_unseen_pages()
             step.result = self._run.images.put_into_output(step.result, self._run.limits)
         return step
+
+    def _warn_of_unseen_pages(self) -> None:
+        for name, numbers in self._run.images.unseen_pages().items():
+            message = f"some of {name} was not read: what is not text on {page_list(numbers)}"
+            self._shared.emit(Warned(text=message, hint="send the `image` of such a page to the model"))
 
     def _warn_of_unnoticed_arms(self) -> None:
         for (worker, file), count in Counter(self._shared.unnoticed_arms.values()).items():

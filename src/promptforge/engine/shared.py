@@ -96,12 +96,42 @@ class Images:
     def __init__(self, seed: str) -> None:
         self._seed = seed
         self._urls: dict[str, str] = {}  # by handle
+        self._pages: dict[str, tuple[str, int]] = {}  # a file's name and a page's number, by handle
+        self._drawn: set[tuple[str, str]] = set()  # a chain and a handle
+        self._incomplete: set[str] = set()  # the handles of pages that show something which their text lacks
+
+    def handle_for_page(self, name: str, number: int, is_incomplete: bool) -> str:
+        """It has no URL until the page is drawn."""
+        handle = self._handle(f"page {number} of {name}")
+        self._pages[handle] = name, number
+        if is_incomplete:
+            self._incomplete.add(handle)
+        return handle
+
+    def pages_to_draw(self, chain: str, text: str) -> list[tuple[str, str, int]]:
+        """Each as a handle, a name and a number. A chain draws its own, so that its effects depend on no other's."""
+        handles = dict.fromkeys(_HANDLE.findall(text) if self._pages else ())
+        return [(own, *self._pages[own]) for own in handles if own in self._pages and (chain, own) not in self._drawn]
+
+    def add_drawing(self, chain: str, handle: str, url: str) -> None:
+        self._drawn.add((chain, handle))
+        self._urls[handle] = url
+
+    def unseen_pages(self) -> dict[str, list[int]]:
+        """By file, those whose text is incomplete and whose image went nowhere."""
+        unseen: dict[str, list[int]] = {}
+        for name, number in sorted(self._pages[handle] for handle in self._incomplete - self._urls.keys()):
+            unseen.setdefault(name, []).append(number)
+        return unseen
 
     def handle_for(self, url: str) -> str:
-        """The seed keeps a page or a model from writing a handle of its own."""
-        handle = "promptforge-image:" + blake2b((self._seed + url).encode(), digest_size=16).hexdigest()
+        handle = self._handle(url)
         self._urls.setdefault(handle, url)
         return handle
+
+    def _handle(self, image: str) -> str:
+        """The seed keeps a page or a model from writing a handle of its own."""
+        return "promptforge-image:" + blake2b((self._seed + image).encode(), digest_size=16).hexdigest()
 
     def put_into(self, json_text: str) -> str:
         """JSON on its way to a model or a tool, with each handle replaced by its URL, which needs no escapes."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from promptforge.contract.events import SectionEnded, SectionStarted
 from promptforge.engine.calls import serve
 from promptforge.engine.calls.control import resolved
+from promptforge.engine.calls.pages import draw_pages
 from promptforge.engine.calls.section import result_text
 from promptforge.engine.faults import Fault, uncaught
 from promptforge.engine.run import Run
@@ -47,8 +48,11 @@ def _sections(run: Run, chain: Chain, vm: Vm, start: Section) -> Parking[str | N
         chain.entries += 1  # the H1 pass keeps its id even when there is none
         section = _fall_through(start, start)
     while section:
-        ending = yield from _visit(_new_entry(run, chain, vm, section))
+        entry = _new_entry(run, chain, vm, section)
+        ending = yield from _visit(entry)
         if isinstance(ending, str):
+            if chain.parent is None:  # the run's result
+                yield from draw_pages(entry, ending)
             return ending
         section = resolved(ending.target, section, ending.line) if ending else _fall_through(section, start)
     return None

@@ -92,7 +92,7 @@ class Batch:
         )
         self._secrets = secrets_of(config).without_dummies_in(*shared.program.sources.values()).for_results()
         self._runner = Runner(BATCH, [shared], job, config, hooks, note)
-        self._data = DataSet(data, shared, job.column, config.limits, job.out, note)
+        self._data = DataSet(data, shared, job.column, config.limits, job.out, note, job.file_column)
         self.summary = BatchSummary(min(len(self._data.digests), job.limit or len(self._data.digests)))
         if not job.out.exists() or is_table(job.out):  # version 0.1.0 took any name, and such a batch may go on
             check_destination(job.out, self.summary.rows)
@@ -177,6 +177,7 @@ class Batch:
             self._folders_at_start,
             self._job.keeps_earlier,
             shared.is_recorded,
+            data.documents,
         )
         await self._files.read(self._runner.journal, source, self._job.is_fresh)
         self.summary.earlier = self._files.results.count_among(self.summary.rows)
@@ -290,7 +291,7 @@ class Batch:
         results = self._files.results
         rows = self._data.rows(lambda number: not results.lacks(number))
         for line, (_, row) in zip(results.lines(), rows, strict=False):
-            yield line | {"values": row.columns, "data": data_of(line.get("result"))}
+            yield line | {"values": row.columns, "data": line.get("data") or data_of(line.get("result"))}
 
 
 def _evenly_spaced(numbers: Sequence[int]) -> set[int]:

@@ -12,7 +12,7 @@ from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
@@ -45,6 +45,7 @@ class Source:
     row_folders: "array[int]"  # likewise
     keeps_earlier: bool = False  # successes of the same file stand, though it or its settings have changed
     is_recorded: bool = True
+    documents: dict[str, tuple[int, float]] = field(default_factory=dict)  # as `DataSet` has them
 
 
 class Results:
@@ -254,7 +255,7 @@ class Results:
                 self._cost_of_failures += line.get("usage", {}).get("cost") or 0
                 self._failed_before[int(row_digest, 16)] = offset
                 return None
-            return int(line["row"]), int(row_digest, 16)
+            return int(line["row"]), self._digest_of_a_reworded(line) or int(row_digest, 16)
         except StaleResultsError:
             if self._drops_stale_lines:
                 return None
@@ -264,6 +265,13 @@ class Results:
             if is_torn or not text.strip():
                 return None
             raise not_results(self.path, at) from None
+
+    def _digest_of_a_reworded(self, line: Line) -> int | None:
+        """A released version, whose lines have no key, read documents as other text. Its result stands for the file."""
+        if "key" in line["origin"] or line.get("file") not in self._source.documents:
+            return None
+        digest, modified = self._source.documents[line["file"]]
+        return digest if not self.path.exists() or modified <= self.path.stat().st_mtime else None
 
     def _check_origin(self, ok: bool, origin: Line, file_digest: str) -> None:
         """A kind of `uses` that an older version's line does not have is no difference."""

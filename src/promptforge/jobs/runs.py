@@ -59,7 +59,13 @@ def spec_for(row: Row, shared: RunSpec, key: str | None = None) -> RunSpec:
     given, stored = values.pop(INPUT, None), values.pop(STORE, None)
     files = {**shared.files, row.file: stored} if row.file and stored is not None else shared.files
     return msgspec.structs.replace(
-        shared, arguments=values, input=shared.input if given is None else _encoded(given), files=files, key=key
+        shared,
+        arguments=values,
+        input=shared.input if given is None else _encoded(given),
+        files=files,
+        key=key,
+        key_covers_input=True,
+        unread=row.unread,
     )
 
 
@@ -163,6 +169,7 @@ def _stored_outcome(run: RunSummary, history: History, secrets: Secrets) -> Outc
     warnings = [secrets.mask(with_place(warning.text, warning.file, warning.line)) for warning in history.warnings]
     outcome = Outcome(run.id, history.result, warnings=warnings, is_recorded=True, secrets=secrets)
     outcome.count_calls(history.calls)
+    outcome.note_schemas_of(history)
     return outcome
 
 

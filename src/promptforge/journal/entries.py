@@ -152,6 +152,7 @@ class Warned(_Entry, tag="warning"):
     text: str
     line: int | None = None
     file: str | None = None
+    is_lasting: bool = False  # it outlasts a restart
 
 
 class Resumed(_Entry, tag="resume"):

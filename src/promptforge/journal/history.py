@@ -196,7 +196,8 @@ class History:
         self.warnings.append(entry)
 
     def _restarted(self, entry: entries.Restarted) -> None:
-        self.logs, self.warnings, self._written = [], [], {}
+        self.logs, self._written = [], {}
+        self.warnings = [warning for warning in self.warnings if warning.is_lasting]
         self.has_ended = self.has_store = False
 
     def _wrote(self, entry: entries.Wrote) -> None:

@@ -251,7 +251,7 @@ class RunWriter:
         self.add(entries.Logged(event.text))
 
     def _warned(self, event: events.Warned) -> None:
-        self.add(entries.Warned(encodable(event.text), event.line, event.file))
+        self.add(entries.Warned(encodable(event.text), event.line, event.file, event.is_lasting))
 
 
 _HANDLERS: dict[type[events.Event], Callable[[RunWriter, Any], None]] = {

@@ -1,5 +1,6 @@
 """The tools of the Plugins that ship with the runtime."""
 
+from collections.abc import Callable
 from functools import partial
 
 from promptforge.config.settings import WebSettings
@@ -53,11 +54,12 @@ def built_in_tools(plugin_id: str) -> list[Tool]:
     return {WEB: [_FETCH, _SEARCH], USER_INPUT: [_ASK, _QUESTION], FILES: FILE_TOOLS}.get(plugin_id, [])
 
 
-def web_tools(settings: WebSettings) -> list[Runnable]:
-    return [Runnable(_FETCH, partial(_fetch, settings)), Runnable(_SEARCH, partial(_search, settings))]
+def web_tools(settings: WebSettings, warn: Callable[[str], None] | None) -> list[Runnable]:
+    """`warn` is told what could not be read of a fetched document."""
+    return [Runnable(_FETCH, partial(_fetch, settings, warn)), Runnable(_SEARCH, partial(_search, settings))]
 
 
-async def _fetch(settings: WebSettings, arguments: Arguments) -> str:
+async def _fetch(settings: WebSettings, warn: Callable[[str], None] | None, arguments: Arguments) -> str:
     url, max_chars, raw = (arguments.get(name) for name in ("url", "max_chars", "raw"))
     if not isinstance(url, str):
         raise EffectError("web_fetch: missing url argument")
@@ -69,7 +71,9 @@ async def _fetch(settings: WebSettings, arguments: Arguments) -> str:
     from promptforge.web.pages import page_text
     from promptforge.web.policy import Policy
 
-    return await page_text(url, min(max_chars or _TEXT_LIMIT, _TEXT_LIMIT), bool(raw), Policy(settings.allow))
+    return await page_text(
+        url, min(max_chars or _TEXT_LIMIT, _TEXT_LIMIT), bool(raw), Policy(settings.allow), warn=warn
+    )
 
 
 async def _search(settings: WebSettings, arguments: Arguments) -> str:

@@ -71,7 +71,10 @@ class PassedFiles:
         embeddings: Embeddings | None = None,
         held_out: Sequence[str] = (),
     ) -> None:
-        """`find_index` is given a column, or None for all the text. `held_out` is as in `RunSpec`."""
+        """`find_index` is given a column, or None for all the text. `held_out` is as in `RunSpec`.
+
+        `warn` may be called in any thread.
+        """
         self._files, self._find_index, self._warn = files, find_index, warn
         self._embeddings, self._held_out = embeddings, held_out
         self._indexes: dict[str | None, Index] = {}
@@ -81,7 +84,7 @@ class PassedFiles:
     @cached_property
     def _lines_of(self) -> Callable[[str], list[str]]:
         """Keeps the latest few, since a model reads a long PDF page by page."""
-        return lru_cache(maxsize=4)(partial(_lines_of, self._files))
+        return lru_cache(maxsize=4)(partial(_lines_of, self._files, self._warn))
 
     def tools(self) -> list[Runnable]:
         return [Runnable(_LIST, self._list), Runnable(_READ, self._read), Runnable(_SEARCH, self._search)]
@@ -149,10 +152,10 @@ def _comparable(text: str) -> str:
     return " ".join(text.casefold().split()).strip(" .?!")
 
 
-def _lines_of(files: Mapping[str, bytes], name: str) -> list[str]:
+def _lines_of(files: Mapping[str, bytes], warn: Callable[[str], None], name: str) -> list[str]:
     from promptforge.documents.search.passages import citable_text
 
-    text = citable_text(name, files[name])
+    text = citable_text(name, files[name], warn)
     return text.removesuffix("\n").split("\n") if text else []
 
 

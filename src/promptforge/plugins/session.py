@@ -42,10 +42,11 @@ class PluginSession:
         tool_loop: asyncio.AbstractEventLoop | None = None,
         shared: SharedServers | None = None,
         file_tools: Callable[[], list[Runnable]] = list,
+        warn: Callable[[str], None] | None = None,
     ) -> None:
         """Python tools run on `tool_loop`, if one is given, since they may use objects that belong to it."""
         self._config, self._has_operator, self._tool_loop, self._shared = config, has_operator, tool_loop, shared
-        self._file_tools = file_tools
+        self._file_tools, self._warn = file_tools, warn
         self._tools: dict[str, Runnable] = {}
         self._servers: list[McpServer] = []
 
@@ -88,7 +89,7 @@ class PluginSession:
     async def _activate(self, plugin_id: str) -> ActivePlugin:
         if plugin_id in BUILT_IN:
             if plugin_id == WEB:
-                self._add_tools(plugin_id, web_tools(self._config.web))
+                self._add_tools(plugin_id, web_tools(self._config.web, self._warn))
             elif plugin_id == FILES:
                 self._add_tools(plugin_id, self._file_tools())
             return ActivePlugin(plugin_id, built_in_tools(plugin_id))

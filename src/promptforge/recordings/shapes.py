@@ -125,11 +125,17 @@ class Passage(Shape):
     row: dict[str, Any] | None = None
 
 
+class Pages(Shape):
+    texts: list[str]
+    has_images: bool
+    incomplete: list[int]
+
+
 ANSWERS: dict[str, Any] = {
     "chat": ChatReply,
     "tool": ToolAnswer,
     "timer": NoneType,
-    "file": str | list[Passage],
+    "file": str | Pages | list[Passage],
     "command": str,
     "question": bool | str | None,  # null when nobody was there
     "system": str | list[str | bool] | dict[str, str] | None,

@@ -15,7 +15,7 @@ from promptforge.models.client import bound_model
 from promptforge.plugins.session import PluginSession
 from promptforge.runtime.driver import Driver
 from promptforge.runtime.outputs import check_destinations
-from promptforge.runtime.prepare import add_listed_windows, check_requirements, limits_for, new_setup
+from promptforge.runtime.prepare import add_listed_windows, check_requirements, limits_for, new_setup, with_input_read
 from promptforge.runtime.routes import Routes, routes_for
 from promptforge.runtime.session import Session
 from promptforge.runtime.world import World
@@ -37,6 +37,9 @@ async def dry_run(session: Session) -> str:
     estimate = outcome.estimate = Estimate()
     check_destinations(spec)
     session.warn_before_starting(lambda: session.config)
+    session.spec = await with_input_read(spec)
+    for warning in session.spec.unread:
+        session.warn_of_unread(warning)
     routes = await _prepare(session)
     session.afterwards.push_async_callback(_estimate_requests, session, routes, estimate)
     most_requests = MOST_REQUESTS if spec.max_calls is None else spec.max_calls

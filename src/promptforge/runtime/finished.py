@@ -28,8 +28,10 @@ async def give_result_again(run: StoppedRun, changes: Changes, session: Session)
     session.secrets, session.setup = secrets_of_record(session.resources, history), history.setup
     outcome.count_calls(history.calls)
     if history.result is None or not history.has_store or session.spec.recording:
+        session.recall(history)
         result = await _run_again(run, session)
     else:
+        outcome.note_schemas_of(history)
         for text in history.logs:
             session.publish(events.Logged(text=text))
         for warning in history.warnings:

@@ -54,6 +54,8 @@ async def start(session: Session, replaced: Recording | None = None) -> str:
     if spec.is_recorded:
         await _begin_record(session, routes, earlier.named.id if earlier and earlier.named else None)
     session.outcome.run = session.run_id
+    for warning in spec.unread:
+        session.warn_of_unread(warning)
     with session.stepping() as stepper:
         return await world.drive(stepper, await stepper.run(stepper.core.start))
 

@@ -10,11 +10,15 @@ from promptforge.contract.effects import TRAITS, Effect, StoreFiles
 from promptforge.contract.errors import PromptError
 from promptforge.cost.usage import Totals
 from promptforge.redaction.secrets import Secrets
+from promptforge.runtime.field_order import in_schema_order
 from promptforge.runtime.verdict import Verdict, data_of
 
 if TYPE_CHECKING:
     from promptforge.cost.estimate import Estimate
+    from promptforge.journal.history import History
     from promptforge.journal.outline import RecordedCall
+
+_MOST_SCHEMAS = 16  # a prompt may build one for each item
 
 
 def usage_of(calls: Iterable["RecordedCall"]) -> Totals:
@@ -60,11 +64,13 @@ class Outcome(Struct):
     estimate: "Estimate | None" = None  # of what those would cost
     saved: list[str] = []  # the destinations that were written, by their fields in the spec
     verdict: Verdict | None = None  # of the spec's `fail_if`, on a run that succeeded
+    schemas: list[Any] = []  # of the replies that it asked for
 
     @property
     def data(self) -> Any:
-        """The result decoded, if it is a JSON object or array. Otherwise None."""
-        return None if self.error else data_of(self.result)
+        """The result decoded, if it is a JSON object or array. Otherwise None. Its keys are in the schemas' order."""
+        data = None if self.error else data_of(self.result)
+        return in_schema_order(data, self.schemas) if data and self.schemas else data
 
     @property
     def status(self) -> str:
@@ -100,6 +106,14 @@ class Outcome(Struct):
             self.has_looked_outside |= TRAITS[call.kind].looks_outside
             if TRAITS[call.kind].is_paid and call.is_answered and not call.failed and not call.was_moved_here:
                 self.count_reply({"seconds": call.latency} | call.answer, call.is_copy)
+
+    def note_schema_of(self, request: Mapping[str, Any]) -> None:
+        if (schema := request.get("schema")) and len(self.schemas) < _MOST_SCHEMAS and schema not in self.schemas:
+            self.schemas.append(schema)
+
+    def note_schemas_of(self, history: "History") -> None:
+        for call in {call.head: call for call in history.calls if call.kind == "chat"}.values():
+            self.note_schema_of(history.head(call))
 
     def masked(self) -> "Outcome":
         """For whoever stores the result or passes it on. The one who started a run gets the exact text."""

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import blake2b
@@ -52,7 +52,9 @@ async def with_input_read(spec: RunSpec) -> RunSpec:
     """Reads a document's text ahead of `new_setup`, in a thread, so that a long PDF stalls no other run."""
     if not _input_needs_reading(spec):
         return spec
-    return msgspec.structs.replace(spec, input=await in_thread(_input_text, spec))
+    unread = list(spec.unread)
+    text = await in_thread(_input_text, spec, unread.append)
+    return msgspec.structs.replace(spec, input=text, unread=tuple(unread))
 
 
 def _input_needs_reading(spec: RunSpec) -> bool:
@@ -63,10 +65,10 @@ def _input_needs_reading(spec: RunSpec) -> bool:
     return needs_reading(spec.program.signature, spec.input)
 
 
-def _input_text(spec: RunSpec) -> bytes:
+def _input_text(spec: RunSpec, warn: Callable[[str], None] | None = None) -> bytes:
     from promptforge.documents.inputs import input_text
 
-    return input_text("the input", spec.input or b"").encode()
+    return input_text("the input", spec.input or b"", warn).encode()
 
 
 async def add_listed_windows(setup: Setup, routes: Routes, prices: PriceList) -> None:

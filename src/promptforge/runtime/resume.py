@@ -75,6 +75,7 @@ class Resumption:
             history = await journal.history(summary)
         await self._prepare(history)
         self._earlier_ids = {call.id for call in history.answered}
+        session.recall(history)
         first_warnings, cause = list(outcome.warnings), summary.ending.get("cause")
         self._retry_caught_failures(history, cause)
         while True:
@@ -89,7 +90,8 @@ class Resumption:
                         outcome.is_stuck = summary.status == "failed" and not self._has_new_answer
                         error.hint = hint_for_new_text or error.hint
                     raise
-            outcome.logs, outcome.warnings = [], list(first_warnings)  # the next core says it all again
+            # The next core says the rest again.
+            outcome.logs, outcome.warnings = [], list(dict.fromkeys([*first_warnings, *session.lasting_warnings]))
             await self._writer.commit()
             history = await journal.history(summary, with_files=False)
 

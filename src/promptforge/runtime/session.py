@@ -50,6 +50,7 @@ from promptforge.runtime.verdict import check_fail_if, verdict_on
 from promptforge.runtime.waiting import OpenQuestions
 
 if TYPE_CHECKING:
+    from promptforge.journal.history import History
     from promptforge.journal.journal import RunSummary
     from promptforge.runtime.spans import Spans
 
@@ -75,6 +76,7 @@ class Session:
         self.has_run_core = False
         self.has_complete_record = False
         self.recorded_secrets: set[str] = set()
+        self.lasting_warnings: list[str] = []
         self._as_claimed: RunSummary | None = None
         self._spans = _new_spans()
         self._notices = Notices(hooks.on_notice) if hooks.on_notice else None
@@ -117,6 +119,7 @@ class Session:
     async def answer(self, effect: Effect) -> Answer:
         if self.hooks.wait_for_reader:
             await self.hooks.wait_for_reader()
+        self.outcome.note_schema_of(effect.request)
         for source in self.sources:
             if (answer := await source(effect)) is not NO_ANSWER:
                 return answer
@@ -168,6 +171,20 @@ class Session:
 
     def warn(self, message: str, hint: str | None = None, line: int | None = None) -> None:
         self.publish(events.Warned(text=message, hint=hint, line=line))
+
+    def warn_of_unread(self, message: str) -> None:
+        """A resumed run does not read a document again, so this warning stays in the record."""
+        if message not in self.lasting_warnings:
+            self.lasting_warnings.append(message)
+            self.publish(events.Warned(text=message, is_lasting=True))
+
+    def recall(self, history: History) -> None:
+        """Takes from the record what a new core does not give again."""
+        self.outcome.note_schemas_of(history)
+        for warning in history.warnings:
+            if warning.is_lasting:
+                self.lasting_warnings.append(warning.text)
+                self.warn(warning.text)
 
     def warn_before_starting(self, config: Callable[[], Config]) -> None:
         """`config` gives the Plugins, which may define a global that the file lacks."""

@@ -88,7 +88,9 @@ async def find_keyed_run(journal: Journal, spec: RunSpec) -> tuple[StoppedRun, C
     if not (summary := await journal.find_by_key(spec.key)):
         return None
     run = await find_run(journal, summary.id)
-    if spec.input != run.spec.input:  # the record holds the text of a document
+    if spec.key_covers_input:  # the record holds the text of a document, which a later reader may word otherwise
+        spec = msgspec.structs.replace(spec, input=run.spec.input)
+    elif spec.input != run.spec.input:
         spec = await with_input_read(spec)
     if difference := _difference(spec, run.spec):
         message = f"`{spec.key}` names run {run.id}, which was given {difference}"

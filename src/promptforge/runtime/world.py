@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
@@ -52,15 +51,19 @@ class World:
             from promptforge.runtime.embeddings import RunEmbeddings
 
             self._embeddings = RunEmbeddings(session, routes.binding[EMBEDDINGS_ROLE].hash)
+        # Documents are read in threads. The warning still comes before the answer, which takes the same way back.
+        self._warn_of_unread = partial(_on_loop, asyncio.get_running_loop(), session.warn_of_unread)
         self._files = PassedFiles(
             files,
             lambda column: resources.indexes.index_of(files, column, may_store=spec.is_recorded),
-            session.warn,
+            self._warn_of_unread,
             self._embeddings,
             spec.held_out,
         )
         has_operator = hooks.operator is not None or session.setup.has_operator
-        self._plugins = PluginSession(config, has_operator, hooks.tool_loop, resources.servers, self._files.tools)
+        self._plugins = PluginSession(
+            config, has_operator, hooks.tool_loop, resources.servers, self._files.tools, self._warn_of_unread
+        )
         self._rounds = Rounds(session, routes)
         self._client = resources.client(config.limits)
         self._deferred: DeferredCalls | None = None
@@ -209,8 +212,8 @@ class World:
             case "file" if request["form"] == "search":
                 return await self._files.search(request["query"], request["count"], request.get("column"))
             case "file":
-                name = request["name"]
-                return await in_thread(_read_file, name, self._session.setup.files[name], request["form"])
+                data = self._session.setup.files[request["name"]]
+                return await in_thread(_read_file, request, data, self._warn_of_unread)
             case "question":
                 return await self._question(request)
             case "command":
@@ -284,17 +287,27 @@ class World:
 
         session, spec = self._session, self._session.spec
         watchdog = session.resources.watchdog
-        return SystemSession(session.config, session.folder.path, spec.use_clipboard, spec.folder, watchdog)
+        return SystemSession(
+            session.config, session.folder.path, spec.use_clipboard, spec.folder, watchdog, self._warn_of_unread
+        )
 
 
-def _read_file(name: str, data: bytes, form: str) -> str:
-    from promptforge.documents.extract import file_text, image_type
+def _on_loop(loop: asyncio.AbstractEventLoop, warn: Callable[[str], None], message: str) -> None:
+    loop.call_soon_threadsafe(warn, message)
 
-    media_type = image_type(data)
-    if form == "text":
-        if media_type:
-            raise EffectError(f"{name} is an image, which has no text", hint="use files.image")
-        return file_text(name, data)
-    if not media_type:
-        raise EffectError(f"{name} is not a PNG, JPEG, GIF or WebP image")
-    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+def _read_file(request: dict[str, Any], data: bytes, warn: Callable[[str], None]) -> Answer:
+    from promptforge.documents.extract import file_text, image_type, is_tiff
+    from promptforge.documents.page_images import image_url, page_url, pages_of
+
+    name = request["name"]
+    match request["form"]:
+        case "pages":
+            return pages_of(name, data, warn)
+        case "page":
+            return page_url(name, data, request["number"])
+        case "image":
+            return image_url(name, data)
+    if image_type(data) or is_tiff(data):
+        raise EffectError(f"{name} is an image, which has no text", hint="use files.image")
+    return file_text(name, data, warn=warn)

@@ -86,7 +86,7 @@ def image_bytes(text: str) -> bytes | None:
     return data if extract.image_type(data) else None
 
 
-def text_of(item: str, folder: Path) -> str:
+def text_of(item: str, folder: Path, warn: extract.Warn | None = None) -> str:
     """The `text` operator: the text of HTML or of a file. An image comes back in base64."""
     if image_bytes(item):
         return item
@@ -98,7 +98,9 @@ def text_of(item: str, folder: Path) -> str:
         hint = "`text` reads a file; put `fetch` before it for a URL"
         raise EffectError(f"File not found or unsupported content: '{abridged(item)}'", hint=hint)
     data = path.read_bytes()
-    return base64.b64encode(data).decode() if extract.image_type(data) else extract.file_text(path.name, data)
+    if extract.image_type(data):
+        return base64.b64encode(data).decode()
+    return extract.file_text(path.name, data, warn=warn)
 
 
 def paths_in(text: str) -> Iterator[str]:

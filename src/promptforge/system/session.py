@@ -37,6 +37,7 @@ class SystemSession:
 
     Commands run in `folder`, and relative paths start there; None means the process's current folder.
     `run_folder` gives the folder for the run's own files. Without `use_clipboard`, the operators that copy do nothing.
+    `warn` is told, in any thread, what could not be read of a document.
     """
 
     def __init__(
@@ -46,8 +47,9 @@ class SystemSession:
         use_clipboard: bool = True,
         folder: Path | None = None,
         watchdog: Watchdog | None = None,
+        warn: Callable[[str], None] | None = None,
     ) -> None:
-        self._watchdog = watchdog
+        self._watchdog, self._warn = watchdog, warn
         self._config, self._run_folder, self._use_clipboard = config, run_folder, use_clipboard
         self._folder = Path(os.path.realpath(folder)) if folder else Path()  # links are followed, as `chdir` does
 
@@ -92,7 +94,7 @@ class SystemSession:
             case {"op": "resolve", "items": items, "kind": kind}:
                 return [paths.real_name(item, kind, folder) for item in items]
             case {"op": "text", "items": items}:
-                return [paths.text_of(item, folder) for item in items]
+                return [paths.text_of(item, folder, self._warn) for item in items]
             case {"op": "scan", "items": items}:
                 return [path for item in items for path in paths.scan(item, folder)]
             case {"op": "ast", "items": items, "mode": mode}:

@@ -20,7 +20,14 @@ _SHORTEST_ARTICLE_BYTES = 100
 Form = Literal["html", "structured", "flat", "document"]
 
 
-async def page_text(url: str, max_chars: int, raw: bool, policy: Policy, resolve: Resolve = system_resolve) -> str:
+async def page_text(
+    url: str,
+    max_chars: int,
+    raw: bool,
+    policy: Policy,
+    resolve: Resolve = system_resolve,
+    warn: extract.Warn | None = None,
+) -> str:
     """The text under a short header. A `SoftError` is returned as text; any other `FetchError` is raised."""
     try:
         async with get(url, policy, resolve) as page:
@@ -30,7 +37,7 @@ async def page_text(url: str, max_chars: int, raw: bool, policy: Policy, resolve
             else:
                 body, cut = await page.read_whole(), False
         extraction = "plain"
-        text = await _document_text(body, page) if form == "document" else _decode(body, page, form, cut)
+        text = await _document_text(body, page, warn) if form == "document" else _decode(body, page, form, cut)
     except SoftError as error:
         return error.message
     if form == "html":
@@ -73,11 +80,14 @@ def _decode(body: bytes, page: Page, form: Form, is_cut: bool) -> str:
         raise SoftError(f"{error.message}; try a different URL") from None
 
 
-async def _document_text(body: bytes, page: Page) -> str:
+async def _document_text(body: bytes, page: Page, warn: extract.Warn | None) -> str:
     try:
-        return await in_thread(extract.file_text, "the file", body)
+        reading = await in_thread(extract.read_document, "the file", body)
     except EffectError as error:
         raise SoftError(f"response from {shown(page.url)} cannot be returned as text: {error.message}") from None
+    if warn and (warning := reading.warning(shown(page.url))):
+        warn(warning)
+    return reading.text
 
 
 def _markdown(html: str, url: str, raw: bool) -> tuple[str, str]:

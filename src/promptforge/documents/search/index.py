@@ -9,7 +9,7 @@ from promptforge.contract.errors import did_you_mean
 from promptforge.documents.search.passages import FileCutter, Passage
 from promptforge.documents.search.words import phrases_of, searchable
 
-VERSION = 4  # is part of an index's name. Raise it with any change to the tables, the passages or the words
+VERSION = 5  # is part of an index's name. Raise it with any change to the tables, the passages or the words
 
 # Marks are part of a word, since the scripts of India write their vowels with them.
 _TABLES = """

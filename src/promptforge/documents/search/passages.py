@@ -5,7 +5,7 @@ from typing import Any, NotRequired, TypedDict
 
 from promptforge.base.json import to_json
 from promptforge.contract.effects import EffectError
-from promptforge.documents.extract import file_text, image_type, is_document, read_document
+from promptforge.documents.extract import Warn, file_text, image_type, is_document, read_document
 from promptforge.documents.tables import is_table, table_rows
 from promptforge.documents.tables.table import TableRow
 
@@ -23,9 +23,9 @@ class Passage(TypedDict):
     row: NotRequired[dict[str, Any]]  # of a table: its cells by column
 
 
-def citable_text(name: str, data: bytes) -> str:
+def citable_text(name: str, data: bytes, warn: Warn | None = None) -> str:
     """A file's text, with the lines that an editor shows: a page keeps its markup. Raises `EffectError`."""
-    return file_text(name, data, keeps_markup=True).replace("\r\n", "\n")
+    return file_text(name, data, keeps_markup=True, warn=warn).replace("\r\n", "\n")
 
 
 def cell_text(cell: object) -> str:

@@ -34,7 +34,7 @@ _MOST_BYTES_ON_DISK = 1024**3
 _KEPT_SECONDS = 30 * 24 * 3600  # since its last use
 _DRAFT_SECONDS = 24 * 3600  # an older draft was left by a kill
 _MOST_OPEN = 4
-_OPTIONAL_READERS = ("office_oxide", "pypdf")  # an index that was built without one leaves its files out
+_OPTIONAL_READERS = ("anydoc", "liteparse", "office_oxide", "pypdf")  # an index built without one leaves files out
 
 
 class Found(NamedTuple):

@@ -22,7 +22,7 @@ _ENGINE_MEMBERS = {
     "input": "ask connected",
     "json": "decode encode infer",
     "text": "chunks len lines lower split sub tokens trim upper",
-    "files": "image list search text",
+    "files": "image list pages search text",
     "prompts": "offer require run",
 }
 MEMBERS = {table: frozenset(names.split()) for table, names in (_LUA_MEMBERS | _ENGINE_MEMBERS).items()}
@@ -69,7 +69,7 @@ SUSPENDING = frozenset(
     tuple(name.split("."))
     for name in (
         *("call", "fanout", "models.infer", "models.loop", "tools.call", "input.ask", "json.infer", "prompts.run"),
-        *("files.search", "compactors.summarise"),
+        *("files.pages", "files.search", "compactors.summarise"),
         *(f"tasks.{member}" for member in MEMBERS["tasks"]),
     )
 )

@@ -13,6 +13,7 @@ from promptforge.engine.calls import (
     control,
     model_tasks,
     models,
+    pages,
     prompts,
     section,
     store,
@@ -21,7 +22,7 @@ from promptforge.engine.calls import (
 )
 from promptforge.engine.state import SectionEntry
 
-_MODULES = (builtins, compaction, control, model_tasks, models, prompts, section, store, tasks, tools)
+_MODULES = (builtins, compaction, control, model_tasks, models, pages, prompts, section, store, tasks, tools)
 _CALLS: dict[str, Callable[..., Any]] = {call.__name__: call for module in _MODULES for call in module.CALLS}
 
 

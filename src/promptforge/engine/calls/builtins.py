@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterator
 
 from promptforge.base.json import to_json
-from promptforge.base.text import WHITESPACE, quoted, trim
+from promptforge.base.text import WHITESPACE, trim
 from promptforge.contract.chat import Message
 from promptforge.contract.corrections import correction
 from promptforge.contract.effects import EffectError
-from promptforge.contract.errors import did_you_mean
 from promptforge.contract.plugins import MOST_PASSAGES, USUAL_PASSAGES
-from promptforge.contract.spec import spelled
 from promptforge.engine.arguments import for_lua
 from promptforge.engine.calls.models import MISFIT, new_request, reject, text_round
+from promptforge.engine.calls.pages import read_file
 from promptforge.engine.conversation import BYTES_PER_TOKEN
 from promptforge.engine.faults import Fault
 from promptforge.engine.schema import TYPED_ROUNDS, Schema, no_fitting_reply, parsed, read_typed
@@ -93,12 +92,7 @@ def passed_files(entry: SectionEntry) -> bytes:
 
 
 def read_passed_file(entry: SectionEntry, name: str, form: str) -> Parking[str]:
-    if name not in entry.run.setup.files:
-        hint = did_you_mean(name, entry.run.setup.files) or f"pass it in with {spelled('files')}"
-        raise Fault(f"no file named {quoted(name)} was passed to this run", hint=hint)
-    effect, answer = yield from entry.run.perform(entry, "file", {"name": name, "form": form})
-    if isinstance(answer, EffectError):
-        raise Fault.of_effect(effect, answer, "lua")
+    answer = yield from read_file(entry, name, form)
     if form == "image" and entry.run.setup.edition >= 2:
         return entry.run.images.handle_for(answer)
     return str(answer)

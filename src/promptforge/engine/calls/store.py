@@ -4,6 +4,7 @@ from typing import Any
 
 from promptforge.base.json import to_json
 from promptforge.contract.errors import PromptError
+from promptforge.engine.calls.pages import draw_pages
 from promptforge.engine.faults import Fault
 from promptforge.engine.state import Parking, SectionEntry
 from promptforge.engine.store import range_fault
@@ -36,12 +37,16 @@ def _claim_and_do(entry: SectionEntry, operation: str, path: str, *arguments: An
     claim = run.claims.read if operation in _RANGED_READS or operation == "exists" else run.claims.write
     claim(entry, path)
     if operation in _WRITES:
+        if any(run.images.pages_to_draw(entry.chain.id, text) for text in arguments):
+            raise Fault("a page cannot be drawn here, where Lua cannot wait", hint="write it outside this callback")
         arguments = tuple(run.images.put_into_output(text, run.limits) for text in arguments)
     return getattr(run.store, operation)(path, *arguments)
 
 
 def store_and_park(entry: SectionEntry, operation: str, path: str, *arguments: Any) -> Parking[Any]:
     """Does one store operation, then lets other tasks run, whether or not it failed."""
+    for text in arguments if operation in _WRITES else ():
+        yield from draw_pages(entry, text)
     turn_for_others = entry.run.scheduler.park_on_store(entry.chain.task)
     try:
         result = store_now(entry, operation, path, *arguments)

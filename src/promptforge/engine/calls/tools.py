@@ -15,6 +15,7 @@ from promptforge.contract.errors import did_you_mean
 from promptforge.contract.plugins import USER_INPUT
 from promptforge.engine.arguments import for_lua, parse_json
 from promptforge.engine.calls.model_tasks import BUILT_INS, built_in_offers
+from promptforge.engine.calls.pages import draw_pages
 from promptforge.engine.faults import Fault
 from promptforge.engine.state import Parking, SectionEntry
 from promptforge.prompt.names import NAME_GRAMMAR, is_name
@@ -174,6 +175,7 @@ def call_tool(entry: SectionEntry, name: str, arguments: str, by: str) -> Parkin
         message = f"tool {quoted(name)} is not bound in this run; bound aliases: {_listed(run.slots)}"
         raise Fault(message, "unbound_tool", {"name": name}, hint=did_you_mean(name, [*run.slots, *entry.local_tools]))
     tool = run.catalog[path]
+    yield from draw_pages(entry, arguments)
     given = from_json(run.images.put_into(arguments)) or {}
     if path.startswith(f"{USER_INPUT}/"):
         effect, answer = yield from _ask_operator(entry, given.get("text") if tool.name == "question" else "", by)

@@ -86,6 +86,7 @@ _USAGES = {
     "files.text(name)": "The text of such a file: a PDF, an Office file, a web page or plain text.",
     "files.image(name)": "Such an image, as a content part for a message.",
     "files.search(query, count?, options?)": "The passages that match best, each as `{name, line, text, page, row}`.",
+    "files.pages(name)": "Such a file's pages, each as `{number, text, image}`. An image is drawn only if it is sent.",
     "prompts": "Uses other files. A path is a string literal, and starts at this file's folder.",
     "prompts.run(path, args?, {input = text}?)": "Runs another prompt, and returns its result.",
     "prompts.offer(path)": "Offers another prompt to the model as a tool in this section.",

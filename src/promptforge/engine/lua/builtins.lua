@@ -97,6 +97,10 @@ function files.search(query, count, options)
   return decode(host.wait("search_passed_files", query, count, check.optional_text("column", options and options.column)))
 end
 
+function files.pages(name)
+  return decode(host.wait("passed_file_pages", check.text("name", name)))
+end
+
 function files.image(name)
   return { type = "image_url", image_url = { url = host.wait("read_passed_file", check.text("name", name), "image") } }
 end

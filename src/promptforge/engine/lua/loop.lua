@@ -54,6 +54,7 @@ local function send_records(list, author_ran)
   if sent and author_ran and not (is_sequence(records) and starts_with(records, sent)) then sent = nil end
   local fresh = sent and table.move(records, #sent + 1, rawlen(records), 1, {}) or records
   local encoded = data.encode(fresh) or data.encode_argument("messages", records, NOT_JSON)
+  if string.find(encoded, "promptforge-image:", 1, true) then host.wait("draw_pages", encoded) end
   host.ask("add_records", encoded, sent ~= nil)
   local copies = data.copy(fresh)
   return sent and table.move(copies, 1, #copies, #sent + 1, sent) or copies

@@ -11,6 +11,7 @@ from promptforge.documents.tables.layout import Expected, plain
 
 INPUT = "input:"  # the declared input. No argument can have this name
 STORE = "files:"  # a file for the store
+FILE = "file:"  # the name of a row's file, until that has been read
 
 _NEAR = 0.8  # how alike a column and an argument must be to look like a slip
 
@@ -31,9 +32,17 @@ class Inputs:
         is_certain = bool(self.column) or any(name not in self.texts for name in self.required)
         return Expected(frozenset(plain(name) for name in (*names, self.column) if name), is_certain)
 
+    def remove(self, name: str) -> None:
+        """No column need supply it."""
+        self.spellings.pop(name, None)
+        for names in (self.required, self.texts, self.paths, self.numbers):
+            names[:] = [other for other in names if other != name]
+
     def match(self, columns: Sequence[str]) -> dict[str, int]:
         """The position of the column for each input that has one."""
         found = {name: at for name, names in self.spellings.items() if (at := _find(names, columns)) is not None}
+        if FILE in self.spellings:
+            found[FILE] = _named(self.spellings[FILE][0], columns)
         if self.column:
             text = next((name for name in self.texts if name not in found), self.texts[0])
             found[text] = _named(self.column, columns)
@@ -63,10 +72,9 @@ class Inputs:
 def inputs_of(spec: RunSpec, column: str | None) -> Inputs:
     inputs = _declared(spec)
     for name in spec.arguments or ():
-        if name == INPUT or inputs.spellings.pop(name, None) is None:
+        if name == INPUT or name not in inputs.spellings:
             raise usage_error(f"unknown argument `{name}`", did_you_mean(name, inputs.spellings.keys() - {INPUT}))
-    for names in (inputs.required, inputs.texts, inputs.paths, inputs.numbers):
-        names[:] = [name for name in names if name in inputs.spellings]
+        inputs.remove(name)
     if column and not inputs.texts:
         hint = "columns go by the names of the declared arguments"
         raise usage_error(

@@ -18,6 +18,8 @@ class Row:
     file: str | None = None  # its name in a folder
     fault: PromptError | None = None  # why it cannot run
     columns: dict[str, Any] = field(default_factory=dict)  # all its own cells as written, in the file's order
+    modified: float | None = None  # when its file was, if that is a document whose text is among the values
+    unread: tuple[str, ...] = ()  # warnings about a file whose text is among the values
 
     def digest(self) -> int:
         """Stands for what the run would be given, however the data file spells it."""

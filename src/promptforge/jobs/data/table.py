@@ -5,9 +5,10 @@ from functools import cached_property
 from pathlib import Path
 
 from promptforge.base.text import shortened
+from promptforge.base.words import counted
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError, usage_error
-from promptforge.documents.cells import CodeCell, ErrorCell
+from promptforge.documents.cells import CodeCell, ErrorCell, TypedCell
 from promptforge.documents.tables import SEPARATED
 from promptforge.documents.tables.table import Table, TableRow
 from promptforge.documents.tables.text import text_table
@@ -27,6 +28,7 @@ class MatchedTable:
         self.separator = table.separator
         # A table of recorded runs must give each run's own text again, so its guards against formulas come off.
         self._has_guards = bool(table.separator) and list(table.names[:1]) == ["run"] and "result" in table.names
+        self.typed: dict[tuple[str, str], object] = {}  # a workbook's dates and booleans, by column and text
         try:
             self._positions = inputs.match(table.names)
         except PromptError as error:
@@ -51,6 +53,7 @@ class MatchedTable:
             columns = {name: _FORMULA_GUARD.sub("", cell) for name, cell in columns.items()}
         cells = list(columns.values())
         row = Row(line=read.line, columns={name: str(cell) for name, cell in columns.items()})
+        self.typed |= {(name, cell): cell.value for name, cell in read.columns.items() if isinstance(cell, TypedCell)}
         for name, at in self._positions.items():
             # An empty cell leaves an optional argument to its default.
             if at < read.width and (cells[at] or name in self._inputs.required):
@@ -114,6 +117,11 @@ def _fitting_sheet(path: Path, inputs: Inputs, note: Note) -> MatchedTable | Non
     for name, matched in tables.items():
         if len(sheets) > 1:
             note(f"Reading the sheet `{name}`, the only one whose columns fit.")
+        if hidden := sheets[name].hidden_rows:
+            note(
+                f"The data includes {counted(len(hidden), 'row')} that the sheet hides, from line {hidden[0]} on. "
+                "To run only what a filter shows, copy that to another workbook."
+            )
         if remarks := sheets[name].remarks:
             more = f" and {len(remarks) - 1} more" if len(remarks) > 1 else ""
             note(f"Only the sheet's cells are data. It also has {shortened(remarks[0], _LONGEST_REMARK)}{more}")

@@ -48,6 +48,7 @@ class EvalShape(Struct, frozen=True, forbid_unknown_fields=True):
     variants: list[VariantShape] = []
     require: dict[str, Annotated[float, Meta(description="a number, the least mean")]] = {}
     column: Annotated[str, Meta(description="the name of the column with the input or the argument string")] = ""
+    file_column: Annotated[str, Meta(description="the name of the column that names each row's file")] = ""
     args: Arguments = {}
 
 

@@ -193,7 +193,7 @@ class Plan:
         takes_text = shared.program.signature.free_text or shared.program.signature.input
         column = (self._given.get("column") or shape.column or None) if takes_text else None
         try:
-            data = DataSet(path, shared, column, limits, self.file.path, self._note_once)
+            data = DataSet(path, shared, column, limits, self.file.path, self._note_once, shape.file_column or None)
         except PromptError as error:
             place = place_text(shape.data, error.line)
             hint = error.hint and error.hint.replace(f"with {spelled('column')}", "with `column:` in the eval file")

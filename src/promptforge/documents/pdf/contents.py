@@ -1,13 +1,17 @@
-"""Finds the pictures on a PDF page while pypdf extracts its text, so that each can be named where it stood."""
+"""What a PDF page draws, in the order of the file, for what the layout's reader does not tell.
+
+That reader misses small, nested and sliced pictures, guesses at fonts that name no letters, and drops a letter that
+another overlaps, such as the 1 of a fraction.
+"""
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pypdf import PageObject, Transformation
 
-from promptforge.documents.pictures import is_decoration, unread
+from promptforge.documents.pictures import is_decoration
 
 _INLINE_PICTURE = re.compile(rb"\bBI\s*/")
 _SHOWS_TEXT = (b"Tj", b"TJ", b"'", b'"')
@@ -33,7 +37,6 @@ class _Box(NamedTuple):
 @dataclass(slots=True)
 class _Picture:
     box: _Box
-    offset: int  # in the page's text
     texts_before: int
 
 
@@ -44,19 +47,50 @@ class _Form(NamedTuple):
     to_page: Transformation
 
 
-def text_with_pictures_named(page: PageObject) -> str:
-    """A page with no text gives none, since the caller names it as a whole."""
-    if not _may_have_pictures(page):
-        return page.extract_text()  # which is much faster when nothing watches it
-    watcher = _Watcher(page)
-    text = page.extract_text(
-        visitor_operand_before=watcher.before, visitor_operand_after=watcher.after, visitor_text=watcher.on_text
-    )
-    if not text.strip():
-        return text
-    line_ends = sorted({_end_of_line(text, picture.offset) for picture in watcher.unread_pictures()})
-    pieces = [text[start:end].strip("\n") for start, end in zip([0, *line_ends], [*line_ends, None], strict=True)]
-    return f"\n{unread()}\n".join(pieces).strip("\n")
+@dataclass(slots=True)
+class Contents:
+    text: str = ""  # in the fonts that name their letters
+    unmapped_fonts: dict[str, bool] = field(default_factory=dict)  # the others, and whether they may be decoded
+    pictures: list[float] = field(default_factory=list)  # how far below the page's top each unread one has its middle
+
+
+def contents_of(page: PageObject) -> Contents:
+    contents, texts = Contents(), []
+
+    def on_text(text: str, _: Any, __: Any, font: Any, ___: Any) -> None:
+        if _names_its_letters(font):
+            texts.append(text)
+        else:
+            texts.append("\n")
+            contents.unmapped_fonts[font_name(_entry(font, "/BaseFont"))] = _may_be_decoded(font)
+
+    if _may_have_pictures(page):
+        watcher = _Watcher(page)
+        page.extract_text(
+            visitor_operand_before=watcher.before, visitor_operand_after=watcher.after, visitor_text=on_text
+        )
+        contents.pictures = [page.cropbox.top - (box.top + box.bottom) / 2 for box in watcher.unread_pictures()]
+    else:
+        page.extract_text(visitor_text=on_text)  # which is much faster when nothing watches each operator
+    contents.text = "".join(texts)
+    return contents
+
+
+def font_name(name: object) -> str:
+    """Without the prefix of a subset and the suffix of an encoding, which only one of the readers keeps."""
+    return str(name).removeprefix("/").rpartition("+")[2].removesuffix("-Identity-H")
+
+
+def _names_its_letters(font: Any) -> bool:
+    return _entry(font, "/ToUnicode") is not None or _entry(font, "/Encoding") not in ("/Identity-H", "/Identity-V")
+
+
+def _may_be_decoded(font: Any) -> bool:
+    """A font that gives only the numbers of its glyphs needs a standard collection of them, or their shapes."""
+    glyphs = next((inner.get_object() for inner in _entry(font, "/DescendantFonts") or ()), None)
+    is_standard = _entry(_entry(glyphs, "/CIDSystemInfo"), "/Ordering") not in ("Identity", None)
+    descriptor = _entry(glyphs, "/FontDescriptor")
+    return is_standard or any(_entry(descriptor, f"/FontFile{kind}") is not None for kind in ("", "2", "3"))
 
 
 def _may_have_pictures(page: PageObject) -> bool:
@@ -66,24 +100,14 @@ def _may_have_pictures(page: PageObject) -> bool:
     return contents is not None and bool(_INLINE_PICTURE.search(contents.get_data()))
 
 
-def _end_of_line(text: str, offset: int) -> int:
-    if offset == 0:
-        return 0
-    found = text.find("\n", offset - 1)
-    return len(text) if found < 0 else found
-
-
 class _Watcher:
     def __init__(self, page: PageObject) -> None:
         self._page_area = abs(page.cropbox.width * page.cropbox.height)
         self._forms = [_Form(_entry(page, "/Resources"), Transformation())]
         self._modes = [0]  # of rendering text; `q` saves the current one, and `Q` restores it
-        self._length = self._texts = 0
+        self._texts = 0
         self._pictures: list[_Picture] = []
         self._invisible_texts: list[_Box] = []
-
-    def on_text(self, text: str, *_: Any) -> None:
-        self._length += len(text)
 
     def before(self, operator: bytes, operands: Any, matrix: list[float], text_matrix: list[float]) -> None:
         if operator in _SHOWS_TEXT:
@@ -111,8 +135,8 @@ class _Watcher:
         elif operator == b"INLINE IMAGE":
             self._add_picture(matrix)
 
-    def unread_pictures(self) -> list[_Picture]:
-        return [own for own in self._pictures if not (is_decoration(own.box.size()) or self._has_ocr_text(own))]
+    def unread_pictures(self) -> list[_Box]:
+        return [own.box for own in self._pictures if not (is_decoration(own.box.size()) or self._has_ocr_text(own))]
 
     def _has_ocr_text(self, picture: _Picture) -> bool:
         """OCR programs put their text on the scan in invisible letters, or else underneath it."""
@@ -127,7 +151,7 @@ class _Watcher:
         if last and last.texts_before == self._texts and last.box.touches(_box_round(points)):
             last.box = _box_round([*points, last.box[:2], last.box[2:]])
         else:
-            self._pictures.append(_Picture(_box_round(points), self._length, self._texts))
+            self._pictures.append(_Picture(_box_round(points), self._texts))
 
     def _object(self, name: Any) -> Any:
         return _entry(_entry(self._forms[-1].resources, "/XObject"), str(name))
