@@ -3,6 +3,8 @@
 import csv
 import datetime
 import json
+import random
+import sqlite3
 
 import pytest
 from python_calamine import CalamineWorkbook
@@ -74,8 +76,8 @@ def test_nested_fields_get_columns_in_the_schemas_order(batch, schema):
     lua += "if args == 'a' then v.note = nil end return json.encode(v)"
     sellers = {"a": None, "b": {"city": "Bern", "name": "Ott"}}
 
-    def model(request):
-        return json.dumps({"seller": sellers[request["messages"][0]["content"]], "note": ["x"], "total": 1})
+    def model(messages):
+        return json.dumps({"seller": sellers[messages[0]["content"]], "note": ["x"], "total": 1})
 
     file, data, out = (
         batch.write("p.md", prompt(lua, front="models: {m: {}}\nplugins: [promptforge/json]")),
@@ -127,3 +129,17 @@ def test_a_released_versions_result_for_a_document_stands(batch):
     line["origin"]["digest"] = line["origin"]["digest"].partition("-")[0] + "-" + "1" * 16  # of other text
     batch.out.write_text(json.dumps(line | {"result": "Earlier"}) + "\n")
     assert (batch(AS_TEXT, None, name="in").exit_code, batch.results) == (0, ["Earlier"])
+
+
+def test_a_value_too_large_to_record_is_not_called_damage(batch, monkeypatch):
+    connect = sqlite3.connect
+
+    def with_a_low_limit(*given, **named):
+        connection = connect(*given, **named)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 5000)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", with_a_low_limit)
+    noise = batch.write("in.txt", random.Random(1).randbytes(100_000).hex())
+    done = cli("run", batch.write("p.md", AS_INPUT), "--input", noise)
+    assert "are sound, but this is too large" in done.stderr and "damaged" not in done.stderr

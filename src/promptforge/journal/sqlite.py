@@ -23,7 +23,7 @@ from promptforge.journal.owners import Owners, error_code, is_locked, make_priva
 PATIENCE_SECONDS = 10.0
 _BLOCKING_SECONDS = 0.005  # SQLite's own wait holds up the event loop
 _PAUSE_SECONDS = 0.01
-_FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
+_FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError, MemoryError)
 _UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 
@@ -194,6 +194,8 @@ class SqliteDatabase(Database):
         elif isinstance(error, OSError) or error_code(error) in _UNWRITABLE:
             kind, problem = UnwritableError, f"cannot be written: {getattr(error, 'strerror', error)}"
             advice = "see that the disk has room and the folder is writable"
+        elif isinstance(error, MemoryError) or error_code(error) == sqlite3.SQLITE_TOOBIG:
+            problem, advice = "are sound, but this is too large for memory or for one record", "split the input"
         else:
             return self.damaged(error)
         return kind("Record", f"the records in {self.path} {problem}", hint=f"{advice}, or {without_records()}")
