@@ -1,5 +1,6 @@
 """Embeddings, mostly from a server whose vectors count the words of a few topics."""
 
+import asyncio
 import json
 import sqlite3
 import subprocess
@@ -13,6 +14,8 @@ from support.prompts import PROGRAM, cli, prompt, run_json
 from support.scripted import ScriptedServer
 
 import promptforge
+from promptforge.cost.prices import PriceList
+from promptforge.models.binding import embedding_model
 
 TOPICS = [("laptop", "computer"), ("holiday", "vacation"), ("hotel", "lodging"), ("error", "fault")]
 HANDBOOK = {
@@ -81,7 +84,7 @@ def test_a_paraphrase_is_found_paid_for_and_on_record_without_vectors(server, gi
     assert ran["usage"]["models"]["embedder"]["calls"] == 2
     assert ran["usage"]["models"]["embedder"]["cost"] == pytest.approx(0.004)
     shown = cli("runs", "show", "--json").stdout
-    assert '"embedding"' in shown and "vectors" not in shown and "0.1234" not in shown
+    assert '"embedding"' in shown and "0.1234" not in shown
     assert "embedder" in cli("runs", "show").stdout and cli("runs", "show", "--html", "run.html").exit_code == 0
     assert "index a nil" in run_json(*words, "vacation allowance", "--embeddings", "none")["error"]["message"]
 
@@ -183,6 +186,12 @@ def test_vectors_of_another_size_are_refused(server, given):
     server.size = 2
     error = run_json(*given(FIND), "hotel")["error"]
     assert "another size" in error["message"] and "delete" in error["hint"]
+
+
+def test_a_hosted_model_has_its_listed_price():
+    model, prices = embedding_model("openai:text-embedding-3-small", {}), PriceList()
+    asyncio.run(prices.load(model))
+    assert prices.prices(model).input > 0 == prices.prices(model).output
 
 
 def test_ollama(server, given, monkeypatch):

@@ -17,7 +17,8 @@ JSON data, and nobody changes one after handing it over.
 | `system`   | `op` and its fields                      | depends on `op`                       |
 
 No core asks for an `embedding`: a search does, on its way to its own answer. The request has `role`, `of` (query or
-passages), `count` and `bytes`, and the answer has `model` and `usage`. The texts and their vectors go beside them.
+passages), `count` and `bytes`, and the answer has `model`, `usage` and the count of `vectors`. The texts and the
+vectors themselves go beside them.
 
 A question is the one way in which anything asks a person. The form `confirm` is answered with a boolean, and `line`
 with a line of text. So is `message`, but with null where the run has no operator.

@@ -60,7 +60,7 @@ class RunEmbeddings:
         messages: Any = [{"role": "user", "content": text} for text in self._texts[effect]]
         reply = await ask(effect, {"role": EMBEDDINGS_ROLE, "messages": messages})
         self._vectors[effect] = reply["vectors"]
-        return {name: reply[name] for name in ("model", "usage", "seconds")}
+        return {name: reply[name] for name in ("model", "usage", "seconds")} | {"vectors": len(reply["vectors"])}
 
     async def _embed(self, of: str, texts: list[str]) -> list[list[float]]:
         effect = self._new_effect(texts, of)

@@ -95,7 +95,7 @@ class Outcome(Struct):
 
     def count_reply(self, reply: Mapping[str, Any], is_copy: bool) -> None:
         (self.reused_usage if is_copy else self.usage).add(reply.get("usage", {}), reply["model"])
-        if "seconds" in reply:
+        if "seconds" in reply and "vectors" not in reply:  # embeddings would hide how slow the answers are
             self.latencies.append(reply["seconds"])
 
     def count_calls(self, calls: Iterable["RecordedCall"]) -> None:

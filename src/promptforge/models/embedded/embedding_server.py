@@ -15,29 +15,30 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 from tokenizers import Padding, Tokenizer, Truncation
 
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.effects import EffectError
-from promptforge.models.embedded.server import exit_with_parent
+from promptforge.models.embedded.server import exit_with_parent, files_of
+from promptforge.models.embedded.weights import ONNX
 
-_WEIGHTS, _TOKENIZER = "onnx/model.onnx", "tokenizer.json"
-_POOLING, _LARGE_WEIGHTS = "1_Pooling/config.json", "onnx/model.onnx_data"  # not every model has these
-_MOST_TOKENS = 512  # of a text, which is all that many models can read
+_USUAL_TOKENS, _MOST_TOKENS = 512, 1024  # of a text. A passage in Chinese needs more than many models can read
 _TEXTS_PER_PASS = 8  # more are no faster on a processor, and take more memory
 _SLOTS = 2  # so that one request is read or written while the other is computed
 
 
 class Encoder:
     def __init__(self, folder: Path) -> None:
-        self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER)).compile()
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # a failure is raised as well
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # spinning starves other programs
-        self._session = onnxruntime.InferenceSession(folder / _WEIGHTS, options, providers=["CPUExecutionProvider"])
-        pooling = from_json((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
+        self._session = onnxruntime.InferenceSession(
+            folder / "onnx/model.onnx", options, providers=["CPUExecutionProvider"]
+        )
+        config, pooling = _settings_in(folder / "config.json"), _settings_in(folder / "1_Pooling/config.json")
+        reads_more = config.get("max_position_embeddings", 0) > _MOST_TOKENS
+        self._truncation = Truncation(_MOST_TOKENS if reads_more else _USUAL_TOKENS)
         self._takes_first_token = pooling.get("pooling_mode_cls_token") or pooling.get("pooling_mode") == "cls"
 
     def embed(self, texts: list[str]) -> dict[str, Any]:
@@ -45,7 +46,7 @@ class Encoder:
         vectors, token_count = [], 0
         for start in range(0, len(texts), _TEXTS_PER_PASS):
             some = texts[start : start + _TEXTS_PER_PASS]
-            encodings = self._tokenizer.encode_batch(list(some), padding=Padding(), truncation=Truncation(_MOST_TOKENS))
+            encodings = self._tokenizer.encode_batch(list(some), padding=Padding(), truncation=self._truncation)
             ids = np.array([encoding.ids for encoding in encodings], np.int64)
             mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
             vectors += self._vectors(ids, mask).tolist()
@@ -61,6 +62,10 @@ class Encoder:
             return self._session.run(["sentence_embedding"], inputs)[0]
         tokens = self._session.run(None, inputs)[0]
         return tokens[:, 0] if self._takes_first_token else (tokens * mask[..., None]).sum(axis=1)
+
+
+def _settings_in(path: Path) -> Any:
+    return from_json(path.read_bytes()) if path.exists() else {}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -109,24 +114,12 @@ def main() -> None:
 
 
 def _load(model: str) -> Encoder:
+    """Once on disk a model stays as it is, so it goes on fitting the vectors that are saved."""
+    folder = Path(files_of(f"{model}:{ONNX}")[0]).parent
     try:
-        return Encoder(_folder_of(model))
-    except Exception as error:  # the hub's client and the two libraries raise many kinds
-        hint = f"check the name and the network, and that the repository has {_WEIGHTS} and {_TOKENIZER}"
-        raise EffectError(f"could not load the embedding model {model}", " ".join(str(error).split()), hint) from None
-
-
-def _folder_of(model: str) -> Path:
-    """Once on disk it stays as it is, since newer weights would not fit the vectors that are saved."""
-    with suppress(LocalEntryNotFoundError):
-        hf_hub_download(model, _TOKENIZER, local_files_only=True)
-        return Path(hf_hub_download(model, _WEIGHTS, local_files_only=True)).parents[1]
-    print(f"Downloading {model}; later runs will find it on disk.", file=sys.stderr)
-    hf_hub_download(model, _TOKENIZER)
-    for name in (_POOLING, _LARGE_WEIGHTS):
-        with suppress(RemoteEntryNotFoundError):
-            hf_hub_download(model, name)
-    return Path(hf_hub_download(model, _WEIGHTS)).parents[1]  # last, so that it stands for a whole download
+        return Encoder(folder)
+    except Exception as error:  # the two libraries raise many kinds
+        raise EffectError(f"could not load the embedding model {model}", " ".join(str(error).split())) from None
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def main() -> None:
     with open(os.dup(1), "wb") as answer:
         os.dup2(2, 1)
         try:
-            files = _files(settings["model"])
+            files = files_of(settings["model"])
             settings["slots"] = settings["slots"] or slots_for(files, settings["window"], free_memory())
             server = _load(files, settings)
             answer.write(to_json({"address": server.listening_address, "slots": settings["slots"]}))
@@ -47,7 +47,7 @@ def exit_with_parent() -> None:
     os._exit(0)
 
 
-def _files(model: str) -> list[str]:
+def files_of(model: str) -> list[str]:
     try:
         return weights.on_disk(model) or weights.download(model)
     except EffectError:

@@ -13,6 +13,9 @@ from promptforge.contract.effects import EffectError
 from promptforge.models.binding import TINY, is_file
 
 _USUAL_QUANTS = ("Q4_K_M", "Q4_K_S", "Q4_0", "MXFP4", "Q5_K_M", "Q8_0")
+ONNX = "ONNX"  # in place of a quantisation: the files of an embedding model
+_ONNX_FILES = ("tokenizer.json", "onnx/model.onnx")
+_OPTIONAL_ONNX_FILES = ("onnx/model.onnx_data", "config.json", "1_Pooling/config.json")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 
 
@@ -83,7 +86,16 @@ def _published(model: str) -> list[str]:
     from huggingface_hub import hf_hub_download, list_repo_files
 
     repository, _, quant = model.partition(":")
-    return [hf_hub_download(repository, name) for name in choose_files(list_repo_files(repository), quant)]
+    names = list_repo_files(repository)
+    chosen = _onnx_files(names) if quant == ONNX else choose_files(names, quant)
+    return [hf_hub_download(repository, name) for name in chosen]
+
+
+def _onnx_files(names: list[str]) -> list[str]:
+    """The tokenizer comes first."""
+    if lacking := [name for name in _ONNX_FILES if name not in names]:
+        raise EffectError(f"the repository has no {lacking[0]}", hint="look for a copy of the model in ONNX form")
+    return [name for name in (*_ONNX_FILES, *_OPTIONAL_ONNX_FILES) if name in names]
 
 
 def _converted(target: Path) -> str:
