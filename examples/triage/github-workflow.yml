@@ -1,6 +1,7 @@
 # Copy this to .github/workflows/eval.yml, beside a repository's triage.eval.yaml.
 # It needs the secret ANTHROPIC_API_KEY and two variables: EVAL_MODEL, as `-m` takes it, and PROMPTFORGE_PACKAGE,
 # which is what pip installs, such as git+ and the address of your copy of promptforge-py.
+# A prompt that searches its examples, as the one in this folder does, also needs --files and --embeddings below.
 name: Eval
 on:
   pull_request:
