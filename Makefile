@@ -3,6 +3,8 @@ BIN := .venv/bin
 SERVERS := .venv/servers
 FUZZ_SECONDS ?= 600
 BASE ?= HEAD
+# The folder of a public data set, for `make bench`: see bench/banking77.py.
+BANKING77 ?=
 
 .PHONY: demo test lint docs bench bench-against fuzz live live-editor live-mcp live-temporal
 
@@ -32,6 +34,7 @@ bench: .venv/installed-dev .venv-bench/installed
 	$(BIN)/python bench/children.py
 	$(BIN)/python bench/editor.py
 	$(BIN)/python bench/search.py
+	$(BIN)/python bench/meaning.py $(BANKING77)
 	$(BIN)/python bench/service.py
 
 bench-against: .venv/installed-dev

@@ -15,7 +15,6 @@ from rig import print_table
 
 from promptforge.documents.search.shelf import Index
 
-COUNT = int(sys.argv[1]) if sys.argv[1:] else 10_000
 RNG = random.Random(0)
 WORDS = ["".join(RNG.choices("abcdefghijklmnopqrstuvwxyz", k=RNG.randint(3, 9))) for _ in range(50_000)]
 WEIGHTS = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
@@ -47,8 +46,9 @@ def rows(index):
 
 
 if __name__ == "__main__":
+    count = int(sys.argv[1]) if sys.argv[1:] else 10_000
     lines = [words(12) for _ in range(100_000)]
-    files = {f"notes/{n}.md": "\n".join(RNG.choices(lines, k=150)).encode()[:10_000] for n in range(COUNT)}
+    files = {f"notes/{n}.md": "\n".join(RNG.choices(lines, k=150)).encode()[:10_000] for n in range(count)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name) / "indexes"
         built, reopened = (milliseconds(Index(files, folder), "word") / 1000 for _ in range(2))
@@ -56,4 +56,4 @@ if __name__ == "__main__":
         print(f"The index takes {built:.1f} s to build, {reopened:.2f} s to find in a later run, and {size:.0f} MiB.")
         index = Index(files, folder)
         index.search("word", 1)
-        print_table([f"A query of {COUNT:,} files, in CPU time", "Median", "Slowest of 20"], rows(index))
+        print_table([f"A query of {count:,} files, in CPU time", "Median", "Slowest of 20"], rows(index))
