@@ -102,7 +102,7 @@ class PassedFiles:
             passages, skipped = await in_thread(search)
         if unread := index.unread:
             names = ", ".join(unread[:_NAMED_UNREAD]) + (", ..." if unread[_NAMED_UNREAD:] else "")
-            self._warn_once(f"searches leave out these files, whose text cannot be read: {names}")
+            self._warn_once(f"searches leave out what cannot be read: {names}")
         if skipped:
             self._warn_once(f"{skipped['name']} holds the row that is being scored, so searches leave that row out")
         return passages

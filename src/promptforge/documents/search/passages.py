@@ -81,7 +81,7 @@ class FileCutter:
         reading, lines_before = read_document(name, data, keeps_markup=True), 0
         self.unread += [f"{name} ({part})" for part in reading.unread]
         for page in reading.pages:
-            for line, text in passages_of(page.text.replace("\r\n", "\n")):
+            for line, text in passages_of(page.text.replace("\r\n", "\n") if page.has_text else ""):
                 passage = Passage(name=name, line=lines_before + line, text=text)
                 if page.number is not None:
                     passage["page"] = page.number

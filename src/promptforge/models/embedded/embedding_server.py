@@ -3,8 +3,6 @@
 It starts and ends as `server.py` does.
 """
 
-import os
-import sys
 import threading
 from contextlib import suppress
 from functools import partial
@@ -19,7 +17,7 @@ from tokenizers import Padding, Tokenizer, Truncation
 
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.effects import EffectError
-from promptforge.models.embedded.server import exit_with_parent, files_of
+from promptforge.models.embedded.server import files_of, serve_parent
 from promptforge.models.embedded.weights import ONNX
 
 _USUAL_TOKENS, _MOST_TOKENS = 512, 1024  # of a text. A passage in Chinese needs more than many models can read
@@ -98,19 +96,11 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def main() -> None:
-    settings = from_json(sys.stdin.buffer.readline())
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-    with open(os.dup(1), "wb") as answer:
-        os.dup2(2, 1)
-        try:
-            server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, _load(settings["model"]), settings["key"]))
-        except EffectError as error:
-            answer.write(to_json({"error": error.to_json()}))
-            return
-        address = f"http://127.0.0.1:{server.server_port}"
-        answer.write(to_json({"address": address, "slots": settings["slots"] or _SLOTS}))
-    server.serve_forever()
+def _start(settings: dict[str, Any]) -> tuple[Any, str]:
+    settings["slots"] = settings["slots"] or _SLOTS
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, _load(settings["model"]), settings["key"]))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server, f"http://127.0.0.1:{server.server_port}"
 
 
 def _load(model: str) -> Encoder:
@@ -123,4 +113,4 @@ def _load(model: str) -> Encoder:
 
 
 if __name__ == "__main__":
-    main()
+    serve_parent(_start)

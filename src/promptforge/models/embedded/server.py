@@ -9,6 +9,7 @@ import struct
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,22 +28,28 @@ _STRING, _ARRAY = 8, 9
 _LONGEST_TEXT = 1 << 20
 
 
-def main() -> None:
+def serve_parent(start: Callable[[dict[str, Any]], tuple[Any, str]]) -> None:
+    """`start` is given the settings, and may fill in their `slots`. It gives a running server and its address."""
     settings = from_json(sys.stdin.buffer.readline())
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     with open(os.dup(1), "wb") as answer:
         os.dup2(2, 1)
         try:
-            files = files_of(settings["model"])
-            settings["slots"] = settings["slots"] or slots_for(files, settings["window"], free_memory())
-            server = _load(files, settings)
-            answer.write(to_json({"address": server.listening_address, "slots": settings["slots"]}))
+            _server, address = start(settings)  # it stops once nothing refers to it
+            answer.write(to_json({"address": address, "slots": settings["slots"]}))
         except EffectError as error:
             answer.write(to_json({"error": error.to_json()}))
     threading.Event().wait()
 
 
-def exit_with_parent() -> None:
+def _start(settings: dict[str, Any]) -> tuple[Any, str]:
+    files = files_of(settings["model"])
+    settings["slots"] = settings["slots"] or slots_for(files, settings["window"], free_memory())
+    server = _load(files, settings)
+    return server, server.listening_address
+
+
+def _exit_with_parent() -> None:
     os.read(0, 1)
     os._exit(0)
 
@@ -151,4 +158,4 @@ def _text(file: BinaryIO) -> str:
 
 
 if __name__ == "__main__":
-    main()
+    serve_parent(_start)
