@@ -8,7 +8,7 @@ import sys
 from promptforge.cli import main
 from promptforge.journal.submissions import Submissions
 from promptforge.models.deferred.api import BatchApi
-from promptforge.runtime.deferred import tracker
+from promptforge.runtime.deferred import choice, tracker
 
 POINTS = {
     "before the upload": (tracker.Tracker, "send", "before"),
@@ -43,6 +43,7 @@ async def stopping(*arguments):
 
 
 tracker.FIRST_PAUSE, tracker._RESULTS_AT_ONCE = 0.05, 3
+choice.ALLOWED_LOSS = 100
 Submissions.add = noting_size
 setattr(owner, method, stopping)
 main(words)

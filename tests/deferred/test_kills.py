@@ -18,7 +18,7 @@ POINTS = [
 RUN = "run", "job.md", "12", "--defer"
 # Half the price of 24 replies, and of a policy of 3,050 tokens that is read 10 times and written twice: a process that
 # has submitted no reader yet does not know what the one before it had warmed.
-MOST_DOLLARS = (24 * 40 * 15 + 3050 * (10 * 0.3 + 2 * 3.75) + 24 * 10 * 3) / 2e6
+MOST_DOLLARS = (24 * 40 * 15 + 3050 * (10 * 0.3 + 2 * 6) + 24 * 10 * 3) / 2e6
 
 
 def assert_paid_once(job):

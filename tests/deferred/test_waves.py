@@ -41,7 +41,8 @@ def test_a_job_costs_half_and_gives_the_live_result(start, provider):
     deferred = promptforge.run("job.md", "10", defer=True, on_event=heard.append, config=job.home / "config.toml")
     meter = job.meter()
     assert deferred.text == live.text
-    assert meter["dollars"] == pytest.approx(live_bill / 2)
+    dearer_write = meter["long_write"] * (6 - 3.75) / 1e6
+    assert meter["dollars"] == pytest.approx((live_bill + dearer_write) / 2) == deferred.usage.cost
     assert [event.data["count"] for event in heard if event.kind == "deferred"] == [1, 10, 9]
     assert job.rows_kept() == 0
 

@@ -54,6 +54,19 @@ def test_a_run_that_filled_the_disk_resumes(two_runs, server, write):
     assert cli_json("resume")["result"] == "end" and len(server.requests) <= 41
 
 
+def test_a_full_disk_stops_a_batch_which_then_goes_on(two_runs, server, write):
+    write("row.md", asking("return #models.infer(args:rep(2000))"))
+    words = "batch", "row.md", write("d.csv", "\n".join(map(str, range(301)))), "--out", "out.jsonl"
+    stopped = limited(300_000, *words, "--concurrency", "2")
+    assert (stopped.returncode, "cannot be written" in stopped.stderr, "Traceback" in stopped.stderr) == (
+        1,
+        True,
+        False,
+    )
+    assert Path("out.jsonl").read_text().count("cannot be written") <= 2
+    assert cli(*words).exit_code == 0 and len(server.requests) <= 302
+
+
 def test_records_with_no_room_to_migrate_are_left_whole(private_home):
     shutil.copytree(FORMAT_1, private_home, dirs_exist_ok=True)
     before = stored_bytes(private_home)

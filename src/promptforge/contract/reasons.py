@@ -6,4 +6,5 @@ OUTAGE = "outage"  # every attempt met a fault, a throttle, a time-out or no con
 OF_THE_PROVIDER = (NO_ACCESS, QUOTA_SPENT, OUTAGE)
 
 OVER_BUDGET = "budget"
+UNWRITABLE = "unwritable"  # the records cannot be written, as on a full disk
 STILL_RUNNING = "running"  # another process has the run

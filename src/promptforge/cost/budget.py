@@ -37,7 +37,7 @@ class Budget:
         """An allowance is a part of another budget, so not even a call that goes alone may pass it."""
         self.bound, self.spent, self._width, self._is_allowance = bound, spent, width, is_allowance
         self._set_aside, self._under_way = 0.0, 0
-        self._held: dict[str, float] = {}  # for the deferred calls of runs that are not running, by the run's key
+        self._held: dict[str, float] = {}  # for the deferred calls of runs that are not running, by run
         self._held_in_all = 0.0
         self._waiting: list[tuple[int, int, Spender, asyncio.Future[float]]] = []  # a heap
         self._numbers = count()
@@ -73,14 +73,14 @@ class Budget:
         self.spent += cost
         self._admit_waiting()
 
-    def hold(self, run_key: str, amount: float) -> None:
+    def hold(self, run_id: str, amount: float) -> None:
         """Keeps money for a run's deferred calls until it goes on, and counts them in."""
-        self._held[run_key] = self._held.get(run_key, 0) + amount
+        self._held[run_id] = self._held.get(run_id, 0) + amount
         self._held_in_all += amount
 
-    def release(self, run_key: str | None) -> None:
-        if run_key in self._held:
-            self._held_in_all -= self._held.pop(run_key)
+    def release(self, run_id: str) -> None:
+        if run_id in self._held:
+            self._held_in_all -= self._held.pop(run_id)
 
     def release_all(self) -> None:
         self._held, self._held_in_all = {}, 0.0

@@ -92,11 +92,16 @@ def admission_for(shared: RunSpec, config: Config) -> Admission:
         require_deferrable(shared, routes)
         most = concurrency or config.concurrency or DEFERRED_CEILING
     fewest = concurrency or config.limits.concurrency
-    plugins = (config.plugins.get(declared.id) for declared in shared.program.plugins)
-    if any(plugin and (plugin.command or plugin.url) and not plugin.shared for plugin in plugins):
-        most = fewest  # each row has an MCP server or session of its own
+    if has_own_servers(shared, config):
+        most = fewest
     shared_bytes = len(shared.input or b"") + sum(map(len, shared.files.values()))
     return Admission(fewest, most, shared_bytes, shared.is_deferred)
+
+
+def has_own_servers(shared: RunSpec, config: Config) -> bool:
+    """Whether each row has an MCP server or session of its own."""
+    plugins = (config.plugins.get(declared.id) for declared in shared.program.plugins)
+    return any(plugin and (plugin.command or plugin.url) and not plugin.shared for plugin in plugins)
 
 
 def admission_for_temporal(shared: RunSpec) -> Admission:

@@ -17,16 +17,18 @@ from promptforge.base.text import shortened
 from promptforge.config.settings import Config
 from promptforge.contract import events
 from promptforge.contract.errors import PromptError, usage_error
-from promptforge.contract.reasons import NO_ACCESS, OUTAGE, OVER_BUDGET, QUOTA_SPENT
+from promptforge.contract.reasons import NO_ACCESS, OUTAGE, OVER_BUDGET, QUOTA_SPENT, UNWRITABLE
 from promptforge.contract.spec import JobSpec, RunSpec, spelled, worded
 from promptforge.cost.budget import DEFERRED_WIDTH, LIVE_WIDTH, Budget
 from promptforge.jobs import identity
-from promptforge.jobs.admission import Admission, admission_for, admission_for_temporal
+from promptforge.jobs.admission import Admission, admission_for, admission_for_temporal, has_own_servers
 from promptforge.jobs.data.rows import Note, Row
+from promptforge.jobs.parking import ParkedRows, RowParked
 from promptforge.jobs.results import Line
 from promptforge.jobs.runs import BATCH, RowResult, run_batch_row, run_eval_row, with_shared_permits
 from promptforge.journal.jobs import JobRecord, JobRow
 from promptforge.journal.journal import Journal
+from promptforge.journal.submissions import Submissions
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.rounds import require_prices
 from promptforge.runtime.routes import routes_for
@@ -98,7 +100,12 @@ class Runner:
         self._again = worded("run the command again", "call it again")
         if job.is_fresh:  # or all would be paid for again
             self._again += f" without {spelled('is_fresh')}"
-        self._latest_wave = ""
+        # Rows that share replies must see each other's calls, and a number of rows that the user chose is kept to.
+        shared = self._shared
+        is_narrowed = shared.concurrency or config.concurrency or has_own_servers(shared, config)
+        self._parks_rows = kind == BATCH and shared.is_deferred and not shared.reuse and not is_narrowed
+        self._parked: ParkedRows[Task] | None = None
+        self._said: dict[str, str | None] = {}  # the news of deferred calls, each with its batch
         self._variant_hooks: list[Hooks] = []
         self._workers: Submitter | None = None
         self._runtime: Runtime
@@ -138,6 +145,11 @@ class Runner:
         for shared in programs:
             await require_prices(routes_for(shared, self._config), self._runtime.resources.prices)
         self._hooks = replace(self._hooks, budget=budget)
+        if self._parks_rows:  # a row that has yet to start again may have calls with the provider
+            submissions = Submissions(self.journal.database)
+            for run_id in earlier_costs:
+                if await submissions.entries_of(run_id):
+                    budget.hold(run_id, budget.bound)
 
     @asynccontextmanager
     async def recording(self, record: JobRecord) -> AsyncIterator[None]:
@@ -168,23 +180,33 @@ class Runner:
         async def run_task(task: Task, admission: Admission, size: int) -> None:
             try:
                 await work(task)
+            except RowParked as stop:
+                assert parked
+                parked.add(task, stop.batches)
             finally:  # an interruption cancels rows one by one
                 admission.row_ended(size)
+                if parked:
+                    parked.row_ended()
 
         async def admit(tasks: Iterator[Task], admission: Admission) -> None:
-            for task in tasks:
+            async for task in parked.tasks(tasks) if parked else _one_by_one(tasks):
                 if self.error or self.is_interrupted:
                     return
                 group.create_task(run_task(task, admission, admission.row_started(task.row)))
                 await admission.wait_for_room()
 
-        self._variant_hooks = [replace(self._hooks, on_event=self._follower(own)) for own in self._admissions]
+        followers = [self._follower(own) for own in self._admissions]
+        parked = self._parked = ParkedRows[Task](followers[0], self._hooks.budget) if self._parks_rows else None
+        self._variant_hooks = [replace(self._hooks, on_event=follower, parking=parked) for follower in followers]
         try:
             async with asyncio.TaskGroup() as group:
                 for tasks, admission in zip(variants, self._admissions, strict=True):
                     group.create_task(admit(tasks, admission))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+        finally:
+            if parked:
+                parked.close()
 
     async def run(self, spec: RunSpec, uses: identity.Uses, variant: int = 0, had_failed: bool = False) -> RowResult:
         """One run of a variant, or of a judge of it. `uses` are those that `describe` gave."""
@@ -193,6 +215,8 @@ class Runner:
         else:
             run_row = run_batch_row if self._kind == BATCH else run_eval_row
             result = await run_row(self._runtime, spec, self._variant_hooks[variant])
+        if self._parked:
+            self._parked.raise_if_parked(result.line["run"])
         self._stop_if_all_would_fail(result.line, variant, had_failed)
         return result
 
@@ -203,7 +227,9 @@ class Runner:
             self._outages[variant] = 0
         elif not had_failed:
             self._outages[variant] += 1
-        is_lasting = reason in (NO_ACCESS, QUOTA_SPENT, OVER_BUDGET) or self._outages[variant] >= _LASTING_OUTAGE
+        is_lasting = (
+            reason in (NO_ACCESS, QUOTA_SPENT, OVER_BUDGET, UNWRITABLE) or self._outages[variant] >= _LASTING_OUTAGE
+        )
         if is_lasting and not self.error:
             cause = line["error"]
             hint = ", then ".join(part for part in (cause["hint"], f"{self._again} to go on") if part)
@@ -214,14 +240,19 @@ class Runner:
         """Every deferred row hears the news of its wave, which is noted once."""
 
         def on_event(event: events.Event) -> None:
-            if type(event) is events.Deferred and event.text != self._latest_wave:
+            if type(event) is events.Deferred and event.text not in self._said:
                 self._note(event.text)
-                if not self._latest_wave:
+                if event.batch and not any(self._said.values()):
                     self._note(f"After a stop, {self._again} to collect the replies.")
-                self._latest_wave = event.text
+                self._said[event.text] = event.batch
             admission.on_event(event)
 
         return on_event
+
+
+async def _one_by_one(tasks: Iterator[Task]) -> AsyncIterator[Task]:
+    for task in tasks:
+        yield task
 
 
 def name_of(path: str | Path) -> str:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from promptforge.contract.errors import PromptError
+from promptforge.contract.reasons import UNWRITABLE
 from promptforge.contract.spec import spelled
 
 T = TypeVar("T")
@@ -43,6 +44,10 @@ def marks(count: int) -> str:
 
 class UnwritableError(PromptError):
     """The records cannot be written, most likely because the disk is full."""
+
+    def __init__(self, kind: str, message: str, **more: Any) -> None:
+        super().__init__(kind, message, **more)
+        self.reason = UNWRITABLE
 
 
 class UnreachableError(PromptError):

@@ -1,9 +1,9 @@
 """The live part of a run: what a front end lends it, and no record can hold."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from promptforge.config.settings import ModelSpec, PluginSpec
 from promptforge.contract.effects import Operator
@@ -32,6 +32,17 @@ def given_answer(value: str | bool | None, question: str | None, reason: str | N
     return None
 
 
+class Parking(Protocol):
+    """Takes over deferred runs that only wait, and resumes them later. See `jobs/parking.py`."""
+
+    on_event: Emit  # for the news of their batches
+
+    def is_wanted(self) -> bool: ...
+
+    def park(self, run_id: str, batches: Collection[asyncio.Task[None]]) -> None:
+        """The run is about to stop. It can go on when those tasks are done."""
+
+
 @dataclass(frozen=True, slots=True)
 class Hooks:
     operator: Operator | None = None
@@ -44,6 +55,7 @@ class Hooks:
     call_permits: asyncio.Semaphore | None = None  # these two bound the model calls, and the actions, of a job's runs
     action_permits: asyncio.Semaphore | None = None
     interruption: Interruption | None = None
+    parking: Parking | None = None
     answer: GivenAnswer | None = None  # to the question that a resumed run is waiting at
     models: Mapping[str, ModelSpec] = field(default_factory=dict)  # beside the configuration's
     wait_for_reader: Callable[[], Awaitable[None]] | None = None  # before each effect, so that events cannot pile up

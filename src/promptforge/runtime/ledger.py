@@ -11,7 +11,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from promptforge.config.settings import ModelSpec
+from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract import events
 from promptforge.contract.chat import Usage
 from promptforge.contract.effects import Effect, EffectError
@@ -55,6 +55,12 @@ class Ledger:
         if self.is_deferred and (prices := self.call.prices) and self._model.provider == "anthropic":
             self.call.prices = replace(prices, cache_write=prices.long_cache_write or 2 * prices.input)
 
+    async def live_prices(self) -> Prices | None:
+        """For comparing with `call.prices`, which this brings up to date."""
+        await self._load_prices()
+        self.look_up_prices()
+        return self._price_list.prices(self._model, int(self.call.input_tokens))
+
     async def before_attempt(self) -> None:
         await self.charge_failure()
         if self._budget and self._set_aside is None:
@@ -97,7 +103,7 @@ class Ledger:
             self._charge(self._unpriced)
 
     def close(self, parked_as: str | None = None) -> None:
-        """Ends the account of a request. `parked_as` is the key of a run that will come back for its deferred reply."""
+        """Ends the account of a request. `parked_as` is the id of a run that will come back for its deferred reply."""
         if self._unpriced is not None:
             self._charge(self._unpriced)
         elif self._is_in_flight and not self.is_deferred:

@@ -15,13 +15,13 @@ from promptforge.contract.effects import TRAITS, Answer, Effect, EffectError
 from promptforge.contract.errors import usage_error
 from promptforge.contract.reasons import OF_THE_PROVIDER
 from promptforge.contract.spec import spelled
+from promptforge.cost.budget import Budget, HeldElsewhere
 from promptforge.cost.forecast import Call, OutputLimits
 from promptforge.cost.prices import PriceList, size_of
 from promptforge.runtime.ledger import Ledger
 from promptforge.runtime.routes import Routes
 
 if TYPE_CHECKING:
-    from promptforge.cost.budget import Budget
     from promptforge.runtime.deferred.calls import DeferredCalls
     from promptforge.runtime.session import Session
 
@@ -38,6 +38,7 @@ class Rounds:
     def __init__(self, session: Session, routes: Routes) -> None:
         resources = session.resources
         self._spec, self._routes, self._publish = session.spec, routes, session.publish
+        self._run_id = session.run_id
         self._call_permits = session.hooks.call_permits or nullcontext()
         self._connection_permits = resources.connection_permits
         self._prices, self._resting, self._samples = resources.prices, resources.resting, resources.samples
@@ -122,8 +123,11 @@ class Rounds:
                     call.keep_own_limit()
                 else:
                     raise
+            except HeldElsewhere:
+                assert self.deferred
+                await self.deferred.wait_for_held_money(effect)
             finally:
-                ledger.close()
+                ledger.close(self._run_id if self.deferred and self.deferred.is_parked else None)
 
     async def _ask(self, ledger: Ledger, models: Sequence[ModelSpec], send: Send, was_sent: bool) -> Answer | None:
         """None if a deferred call is to go live instead."""
@@ -139,6 +143,8 @@ class Rounds:
         call = ledger.call
         call.limit, call.is_planned = None, was_sent
         ledger.look_up_prices()
+        if self._budget:
+            self._budget.release(self._run_id)  # the calls that it was held for are now counted in
         if was_sent:
             ledger.count_in()
         elif self._budget:

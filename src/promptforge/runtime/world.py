@@ -18,6 +18,7 @@ from promptforge.contract.effects import EMBEDDINGS_ROLE, TRAITS, Answer, Effect
 from promptforge.contract.errors import PromptError
 from promptforge.contract.setup import ActivePlugin
 from promptforge.contract.spec import spelled
+from promptforge.cost.budget import DEFERRED_WIDTH, LIVE_WIDTH, Budget
 from promptforge.plugins.files import PassedFiles
 from promptforge.plugins.session import PluginSession
 from promptforge.plugins.tool import Caller
@@ -81,8 +82,6 @@ class World:
         if session.hooks.budget:
             await self._rounds.keep_to(session.hooks.budget)
         elif spec.max_cost is not None:
-            from promptforge.cost.budget import DEFERRED_WIDTH, LIVE_WIDTH, Budget
-
             width = DEFERRED_WIDTH if spec.is_deferred else LIVE_WIDTH
             await self._rounds.keep_to(Budget(spec.max_cost, spent_earlier, width))
         plugins = await self._plugins.activate(spec.program.plugins)
@@ -97,7 +96,7 @@ class World:
         session = self._session
         require_deferrable(session.spec, self._routes)
         pool = session.resources.deferred_pool()
-        deferred = DeferredCalls(pool, self._client, session.run_id, session.spec.assume_yes, session.publish)
+        deferred = DeferredCalls(pool, self._client, session)
         self._deferred = self._rounds.deferred = deferred
         session.subscribers.append(deferred.on_event)
         session.afterwards.push_async_callback(self._stop_deferring, deferred)

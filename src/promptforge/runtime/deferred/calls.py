@@ -1,17 +1,19 @@
 """One run's deferred calls: each is taken up where an earlier session left it, or else joins the next wave."""
 
+import asyncio
 import math
+from contextlib import ExitStack
+from dataclasses import dataclass
 from hashlib import blake2b
 from time import monotonic
 
 from promptforge.base.json import to_canonical_json
 from promptforge.base.words import counted
-from promptforge.config.settings import ModelSpec
+from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract import events
 from promptforge.contract.chat import ChatReply, ChatRequest
 from promptforge.contract.effects import Effect, EffectError
 from promptforge.contract.errors import PromptError
-from promptforge.contract.events import Emit
 from promptforge.contract.reasons import NO_ACCESS
 from promptforge.contract.spec import RunSpec, spelled
 from promptforge.journal.submissions import Entry
@@ -25,14 +27,17 @@ from promptforge.models.deferred.results import reply_in
 from promptforge.models.failures import REJECTED, NoKey, RoundError
 from promptforge.models.nodes import Node
 from promptforge.models.providers import Body
+from promptforge.runtime.deferred.choice import Costs, Way
 from promptforge.runtime.deferred.idle import Activity
 from promptforge.runtime.deferred.pool import SPLIT, Lane, Pool
 from promptforge.runtime.deferred.tracker import OutOfReach
 from promptforge.runtime.ledger import Ledger
 from promptforge.runtime.routes import Routes
+from promptforge.runtime.session import Session
 from promptforge.runtime.threads import Stepper
 
 _LONGEST_ID = "x" * 32
+_USUAL_PRICES = Prices(1, 5, 0.1, 1.25)  # for a model whose own are unknown. Only their ratios matter
 
 
 def require_deferrable(spec: RunSpec, routes: Routes) -> None:
@@ -43,12 +48,29 @@ def require_deferrable(spec: RunSpec, routes: Routes) -> None:
         batch_api_of(model)
 
 
+@dataclass(slots=True)
+class _Call:
+    """One call, over all its attempts."""
+
+    node: Node
+    lane: Lane
+    ledger: Ledger
+    live_prices: Prices
+    failures: int = 0
+    may_mark: bool = True
+    may_park: bool = True
+    may_be_marked: bool = True  # this and the next two are of the latest attempt
+    marks: tuple[Plan, Costs] | None = None
+    planned_at: float = -math.inf
+
+
 class DeferredCalls:
-    def __init__(self, pool: Pool, client: ModelClient, run_id: str, assume_yes: bool, publish: Emit) -> None:
-        self._pool, self._client, self._run_id, self._publish = pool, client, run_id, publish
-        self._assume_yes = assume_yes
+    def __init__(self, pool: Pool, client: ModelClient, session: Session) -> None:
+        self._pool, self._client, self._run_id, self._publish = pool, client, session.run_id, session.publish
+        self._assume_yes, self._parking = session.spec.assume_yes, session.hooks.parking
+        self.is_parked = False
+        self._parkable: dict[Effect, asyncio.Task[None] | None] = {}  # each with its batch, or None if it wants money
         self._earlier: dict[str, Entry] = {}  # those of earlier sessions, by effect
-        self._earlier_submissions: set[str] = set()
         self._submitted: set[str] = set()  # the effects that have an entry and no answer
         self._answered: list[str] = []  # those that have both
         self._said: set[str] = set()
@@ -60,11 +82,12 @@ class DeferredCalls:
         self._activity.stepper = stepper
         await self._pool.journal.mark_deferred(self._run_id)
         self._earlier = {entry.effect: entry for entry in await self._pool.journal.entries_of(self._run_id)}
-        self._earlier_submissions = {entry.submission for entry in self._earlier.values()}
         self._submitted = set(self._earlier)
 
     def on_event(self, event: events.Event) -> None:
         self._activity.on_event(event)
+        if isinstance(event, events.AttemptFailed | events.CallAnswered | events.CallCancelled):
+            self._parkable.pop(event.effect, None)
         if type(event) is events.CallAnswered and event.effect.id in self._submitted:
             self._submitted.remove(event.effect.id)
             self._answered.append(event.effect.id)
@@ -96,41 +119,87 @@ class DeferredCalls:
         """A budget has to know of all that earlier sessions sent, for any row, before it admits more."""
         await self._pool.idle.wait()
 
+    async def wait_for_held_money(self, effect: Effect) -> None:
+        """Parks the run, since it is in the way of those that hold the money. If it is busy, this only pauses."""
+        try:
+            await self._park(effect, None)
+        finally:
+            self._parkable.pop(effect, None)
+
     async def complete(self, model: ModelSpec, request: ChatRequest, ledger: Ledger) -> ChatReply | None:
-        effect = ledger.effect
+        """None if the call is cheaper live."""
         node, http = await self._client.access(model)
-        lane, dialect = self._pool.lane_for(node, http), node.model.dialect
-        entry = self._take_earlier(effect, node)
-        failures, may_mark, planned = 0, True, -math.inf
+        lane = self._pool.lane_for(node, http)
+        entry = self._take_earlier(ledger.effect, node)
+        live_prices = await ledger.live_prices() or _USUAL_PRICES
+        # Live, each round of a tool loop reads all the rounds before it from the cache.
+        is_loop = not entry and request.get("tools") and lane.marks.could_cache(ledger.call.size)
+        if is_loop and Costs.of(ledger.call, live_prices, ledger.call.size, math.inf).safe_way is Way.LIVE:
+            self._say_it_goes_live(model, "a batch cannot read a conversation from the cache")
+            return None
+        call = _Call(node, lane, ledger, live_prices)
         while True:
-            body, plan = dialect.body(request), None
-            may_be_marked = True
+            body = node.model.dialect.body(request)
             try:
-                if not entry:
-                    await ledger.before_attempt()
-                    await self._pool.idle.wait()  # so that each plan knows of all the calls that share its prefix
-                    plan = await lane.marks.plan(body, monotonic() - planned) if may_mark else None
-                    planned = monotonic()
-                    sent = plan.applied_to(body) if plan else body
-                    may_be_marked = sent is not body
-                    entry = await self._submit(lane, model, effect, sent)
-                if reply := await self._reply_to(entry, lane, node, ledger, plan):
-                    return reply
+                with ExitStack() as attempt:
+                    if not entry:
+                        if (sent := await self._marked(call, body, attempt)) is None:
+                            self._say_it_goes_live(model, lane.trials.finding)
+                            return None
+                        call.may_be_marked = sent is not body
+                        entry = await self._submit(lane, model, ledger.effect, sent)
+                    if reply := await self._reply_to(call, entry):
+                        return reply
             except RoundError as error:
                 failure = explained(error, node)
                 ledger.attempt_failed(failure)
+                call.may_park = False  # a resumed run would forget what has been tried
                 if error.transient:
-                    failures += 1
-                    if failures >= model.attempts:
+                    call.failures += 1
+                    if call.failures >= model.attempts:
                         raise failure from None
                 elif not adapt(node, request, body, error):
-                    if not (may_be_marked and error.phrase == REJECTED and error.status in (400, 422)):
+                    if not (call.may_be_marked and error.phrase == REJECTED and error.status in (400, 422)):
                         raise failure from None
-                    may_mark = False
-            finally:
-                if plan:
-                    plan.close()
+                    call.may_mark = False
             entry = None
+
+    async def _marked(self, call: _Call, body: Body, attempt: ExitStack) -> Body | None:
+        """The body with the cache marks that are worth having. None if the call is cheaper live."""
+        lane, call.marks = call.lane, None
+        await call.ledger.before_attempt()
+        await self._pool.idle.wait()  # so that each plan knows of all the calls that share its prefix
+        if not call.may_mark or not (plan := await lane.marks.plan(body, monotonic() - call.planned_at)):
+            return body
+        attempt.callback(plan.close)
+        way = Way.UNMARKED
+        if plan.marked_size:
+            costs = Costs.of(call.ledger.call, call.live_prices, plan.marked_size, plan.sharers)
+            if (way := await lane.trials.choose(plan, costs)) is Way.MARKED:
+                call.marks = plan, costs
+                if lane.trials.is_trial(plan, costs):
+                    attempt.enter_context(lane.trials.watching(plan, costs))
+                    call.may_park = False  # other calls wait to hear how it went
+            else:
+                plan.withdraw()
+        call.planned_at = monotonic()
+        return None if way is Way.LIVE else plan.applied_to(body)
+
+    def _say_it_goes_live(self, model: ModelSpec, reason: str) -> None:
+        text = f"Some calls to {model.name} go live, which costs less: {reason}."
+        self._say_once(events.Deferred(text=text, batch=None, count=0))
+
+    async def _park(self, effect: Effect, batch: asyncio.Task[None] | None) -> None:
+        """Stops the run if that is wanted, and if it only waits for calls that have come here."""
+        assert self._parking
+        self._parkable[effect] = batch
+        await self._pool.idle.wait()
+        batches = set(self._parkable.values())
+        is_wanted = None in batches or self._parking.is_wanted()
+        if is_wanted and not self.is_parked and self._activity.waits_only_for(self._parkable.keys()):
+            self.is_parked = True
+            self._parking.park(self._run_id, [batch for batch in batches if batch])
+            raise PromptError("Cancelled", "the run was set aside until its deferred calls are answered")
 
     def _take_earlier(self, effect: Effect, node: Node) -> Entry | None:
         sent_to, entry = self.model_sent_to(effect), self._earlier.pop(effect.id, None)
@@ -157,24 +226,26 @@ class DeferredCalls:
         self._submitted.add(effect.id)
         return entry
 
-    async def _reply_to(
-        self, entry: Entry, lane: Lane, node: Node, ledger: Ledger, plan: Plan | None
-    ) -> ChatReply | None:
+    async def _reply_to(self, call: _Call, entry: Entry) -> ChatReply | None:
         """None if the call is to be sent again, through no failure of its own."""
+        node, lane, ledger = call.node, call.lane, call.ledger
         ledger.attempt_started(entry.model)
-        started = monotonic()
+        parking = self._parking if call.may_park else None
+        if parking and (batch := await self._pool.batch_to_wait_for(lane, entry, parking.on_event)):
+            await self._park(ledger.effect, batch)
         try:
             result = await self._pool.result_of(lane, entry, self._publish)
         except OutOfReach as error:
-            self._get_leave_to_pay_again(error, node, entry.submission in self._earlier_submissions)
+            self._get_leave_to_pay_again(error, node, entry.submission not in self._pool.sent_here)
             result = SPLIT
         if result is SPLIT:
             ledger.attempt_failed(EffectError("the call goes into another batch"))
             return None
         reply = reply_in(result, node.model.dialect)
-        usage = reply.get("usage", {})
-        if plan:
-            lane.marks.answered(plan, usage, monotonic() - started)
+        if call.marks:
+            plan, costs = call.marks
+            lane.marks.answered(plan, monotonic() - call.planned_at)
+            lane.trials.note_usage(plan, costs, reply.get("usage", {}))
         return reply
 
     def _get_leave_to_pay_again(self, error: OutOfReach, node: Node, is_earlier: bool) -> None:

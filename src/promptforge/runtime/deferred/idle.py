@@ -1,6 +1,7 @@
 """Notices when every deferred run is waiting, so that a wave is as full as it will get."""
 
 import asyncio
+from collections.abc import Set
 from time import monotonic
 
 from promptforge.contract import events
@@ -25,6 +26,9 @@ class Activity:
     def is_waiting(self) -> bool:
         """A run with no call at all is starting or ending, and in a batch another row will follow it."""
         return bool(self._waits and not self._work and self.stepper and not self.stepper.is_busy)
+
+    def waits_only_for(self, effects: Set[Effect]) -> bool:
+        return self.is_waiting and self._waits <= effects
 
     def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.CallStarted | events.CallAnswered | events.CallCancelled):

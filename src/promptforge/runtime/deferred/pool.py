@@ -15,6 +15,7 @@ from promptforge.models.deferred.marks import Marks
 from promptforge.models.nodes import Node
 from promptforge.models.providers import Body
 from promptforge.models.transport import Transport
+from promptforge.runtime.deferred.choice import Trials
 from promptforge.runtime.deferred.idle import IdleWatch
 from promptforge.runtime.deferred.tracker import Tracker, account_of
 
@@ -36,6 +37,7 @@ class Lane:
 
     api: BatchApi
     marks: Marks
+    trials: Trials = field(default_factory=Trials)
     waiting: list[Waiting] = field(default_factory=list)
     sender: asyncio.Task[None] | None = None
     # Set once the account's queue has proved too small for a batch. From then on they go one at a time.
@@ -45,6 +47,8 @@ class Lane:
 class Pool:
     def __init__(self, database: Database) -> None:
         self.journal, self.idle = Submissions(database), IdleWatch()
+        self.sent_here: set[str] = set()  # the submissions of this process
+        self._followed: set[str] = set()
         self._lanes: dict[Hashable, Lane] = {}
         self._tracked: dict[str, tuple[Tracker, asyncio.Task[None]]] = {}  # by submission
         self._tasks: set[asyncio.Task[None]] = set()
@@ -64,6 +68,18 @@ class Pool:
         if not lane.sender or lane.sender.done():
             lane.sender = self._start(self._send_waves(lane))
         return await turn
+
+    async def batch_to_wait_for(self, lane: Lane, entry: Entry, publish: Emit) -> asyncio.Task[None] | None:
+        """A task that ends when the entry's result is in the journal. None if it is there, or could not be had."""
+        if entry.submission not in self._followed:
+            submission = await self.journal.get(entry.submission)
+            if submission.rest is None and submission.id not in self._followed:
+                self._track(Tracker(submission, lane.api, self.journal), [])
+        if entry.submission not in self._tracked:
+            return None
+        tracker, task = self._tracked[entry.submission]
+        tracker.listeners[""] = publish  # for no run in particular
+        return task
 
     async def result_of(self, lane: Lane, entry: Entry, publish: Emit) -> Result:
         """Waits for the entry's batch, which an earlier process may have sent. Raises `OutOfReach`."""
@@ -105,6 +121,7 @@ class Pool:
         if not (calls := [call for call in calls if not call.turn.done()]):
             return None
         name = os.urandom(12).hex()
+        self.sent_here.add(name)
         submission = Submission(name, len(calls), account_of(lane.api.node, name))
         entries = [call.entry._replace(submission=name, custom_id=f"{name}-{n}") for n, call in enumerate(calls)]
         try:
@@ -131,6 +148,7 @@ class Pool:
                 del self._tracked[tracker.submission.id]
 
         task = self._start(see_through())
+        self._followed.add(tracker.submission.id)
         self._tracked[tracker.submission.id] = tracker, task
         return task
 
