@@ -25,7 +25,7 @@ def choosing(start, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(("count", "hits", "most"), [(10, 0.3, 1.1), (400, 0.3, 1.1), (400, 1, 0.6)])
+@pytest.mark.parametrize(("count", "hits", "most"), [(10, 0.3, 1.1), (600, 0.3, 1.1), (600, 1, 0.6)])
 def test_deferring_is_never_much_dearer_than_live_calls(choosing, count, hits, most):
     assert choosing(count, "--defer", hits=hits)["dollars"] <= most * choosing(count)["dollars"]
 

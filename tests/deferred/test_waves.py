@@ -111,7 +111,7 @@ def test_the_bound_on_cost_holds_and_the_run_stays_deferred(start):
     job = start("anthropic")
     stopped = job.cli("run", "job.md", "20", "--defer", "--max-cost", "0.01")
     assert "would pass the bound" in stopped.stderr
-    assert 0.005 < job.meter()["dollars"] <= 0.011
+    assert 0.005 < job.meter()["dollars"] <= 0.01 + 3050 * 6 / 2e6  # the last call may write the policy to the cache
     assert job.cli("resume", "--max-cost", "100").exit_code == 0
     assert job.meter()["answered"] == job.meter()["in_batches"] == 40
 

@@ -125,8 +125,12 @@ async def test_a_fast_job_is_spread_over_cache_keys():
 
 @pytest.mark.parametrize(
     ("provider", "more", "limit"),
-    [("bedrock", {}, 4096), ("bedrock", {"thinking": True}, 16384), ("bedrock", {"max_tokens": 9000}, None)]
-    + [("anthropic", {}, None)],
+    [
+        ("bedrock", {}, 4096),
+        ("bedrock", {"thinking": True}, 16384),
+        ("bedrock", {"max_tokens": 9000}, None),
+        ("anthropic", {}, None),
+    ],
 )
 def test_claude_on_bedrock_reserves_little_quota(provider, more, limit):
     call = Call(Sample(), 100, OutputLimits.of(ModelSpec("m", "anthropic.claude-sonnet-5", provider), more))

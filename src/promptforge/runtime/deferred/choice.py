@@ -40,9 +40,7 @@ class Costs(NamedTuple):
         """The live calls that share a prefix of `cached_size` bytes pay for one write between them."""
         batch = call.prices or live.times(0.5)
         prefix = call.input_tokens * min(1, cached_size / (call.size or 1))
-        output_tokens = (
-            call.output_tokens if call.sample.count else 0
-        )  # long replies favour a batch, so none is assumed
+        output_tokens = call.output_tokens if call.sample.count else 0  # a guess would favour the batch
 
         def cost(prices: Prices, prefix_price: float | None) -> float:
             prefix_price = prices.input if prefix_price is None else prefix_price
