@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pypdf.generic import ArrayObject, NameObject
 from support.pdfs import drawn_pdf, named, pdf, words
+from support.prompts import prompt, run_json
 
 from promptforge.contract.effects import EffectError
 from promptforge.documents.extract import file_text, read_document
@@ -68,3 +69,11 @@ def test_many_threads_may_read_at_once():
     texts = [f"File {number}" for number in range(64)]
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(lambda text: file_text("a", pdf(text)), texts)) == texts
+
+
+def test_a_fetched_pdf_warns_of_its_unread_page(site, tmp_path):
+    url = site.page("/a.pdf", pdf("One", ""), "application/pdf")
+    (config := tmp_path / "config.toml").write_text(f'[web]\nallow = ["{site.base}"]')
+    lua = f"return tools.call('promptforge/web/fetch', {{url = '{url}'}})"
+    (file := tmp_path / "p.md").write_text(prompt(lua, front="plugins: [promptforge/web]"))
+    assert run_json(file, "--config", config)["warnings"] == [f"some of {url} was not read: no text on page 2"]

@@ -66,7 +66,6 @@ def _pages(data: bytes) -> Iterator[tuple[str, list[str]]]:
         preserve_very_small_text=True,
         include_complexity=True,
         extract_blocks=True,
-        extract_text_metadata=True,
     )
     batches = parser.parse_batches(data)  # so that only a few pages' letters are in memory at once
     reader = PdfReader(io.BytesIO(data))

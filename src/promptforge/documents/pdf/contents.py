@@ -50,7 +50,8 @@ class _Form(NamedTuple):
 @dataclass(slots=True)
 class Contents:
     text: str = ""  # in the fonts that name their letters
-    unmapped_fonts: dict[str, bool] = field(default_factory=dict)  # the others, and whether they may be decoded
+    glyph_numbers: str = ""  # the rest, with each number taken for a character's code
+    unmapped_fonts: dict[str, bool] = field(default_factory=dict)  # those fonts, and whether they may be decoded
     pictures: list[float] = field(default_factory=list)  # how far below the page's top each unread one has its middle
 
 
@@ -62,6 +63,7 @@ def contents_of(page: PageObject) -> Contents:
             texts.append(text)
         else:
             texts.append("\n")
+            contents.glyph_numbers += text
             contents.unmapped_fonts[font_name(_entry(font, "/BaseFont"))] = _may_be_decoded(font)
 
     if _may_have_pictures(page):

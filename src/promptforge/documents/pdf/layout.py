@@ -100,7 +100,8 @@ def _is_undecoded(font: str, items: list[TextItem], page: ParsedPage, contents: 
         return True
     if font not in contents.unmapped_fonts:
         return False
-    is_glyph_numbers = all([ord(item.text[0])] == item.char_codes[:1] for item in items)
+    numbers = _letters(contents.glyph_numbers)
+    is_glyph_numbers = all(_letters(item.text) in numbers for item in items)
     is_mostly_signs = 2 * len(_letters(text)) < len("".join(text.split()))
     is_garbled = bool(page.complexity and page.complexity.is_garbled) and text.isascii()
     return not contents.unmapped_fonts[font] or is_glyph_numbers or is_mostly_signs or is_garbled
