@@ -4,6 +4,7 @@ import json
 import os
 import random
 import subprocess
+import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,7 @@ import pytest
 from models.backend import free_port
 from support import hostile
 from support.evals import program, write_eval
+from support.postgres import SHORT_LEASE
 from support.prompts import PROGRAM, cli, prompt
 from support.recorded import asking, cli_json
 from support.scripted import ScriptedServer, last_text
@@ -71,7 +73,7 @@ class Cluster:
         (self.folder / "worker.toml").write_text(config)
         words = ["worker", *self.remote, "--config", self.folder / "worker.toml", "--concurrency", 4]
         environment = os.environ | {"PROMPTFORGE_HOME": str(self.folder / home)}
-        process = self.stack.enter_context(started(*PROGRAM, *words, stderr=subprocess.PIPE, env=environment))
+        process = self.stack.enter_context(started(*SHORT_LEASE, *words, stderr=subprocess.PIPE, env=environment))
         assert b"Waiting for rows" in process.stderr.readline()
         return process
 
@@ -130,6 +132,42 @@ def test_killing_a_worker_and_then_the_submitter_leaves_each_row_once(cluster):
         assert cluster.submit(ASKS, rows).wait(180) == 0
     assert [(line["row"], line["result"]) for line in cluster.lines] == list(enumerate(rows, 1))
     assert Counter(map(last_text, server.requests)).total() <= len(rows) + 4  # what the killed worker had in hand
+
+
+@pytest.fixture
+def lost_after_acting(cluster, server):
+    """Kills the worker of a row that has acted, and starts one with another home. Gives the prompt and its ledger."""
+
+    def lose():
+        ledger, is_killed = Path("ledger").absolute(), threading.Event()
+        Path("own.py").write_text(f"def pay():\n    'Pays.'\n    print('paid', file=open('{ledger}', 'a'))\n")
+        config = server.config() + '[plugins."my/own"]\npython = "own.py"\n'
+        source = asking("models.infer('before') tools.call('my/own/pay', {}) return models.infer('after')")
+        source = source.replace("promptforge: 0", "promptforge: 0\nplugins: [my/own]")
+        server.script = lambda request: {"reply": "ok", "held_until": is_killed} if len(server.requests) == 2 else None
+        doomed, submitter = cluster.worker(config), cluster.submit(source, "a")
+        wait_until(lambda: len(server.requests) == 2)
+        doomed.kill()
+        is_killed.set()
+        cluster.worker(config, home="other")
+        submitter.wait(120)
+        return source, ledger
+
+    return lose
+
+
+def test_with_shared_records_a_lost_workers_row_goes_on_elsewhere(shared_records, cluster, server, lost_after_acting):
+    _, ledger = lost_after_acting()
+    assert (cluster.lines[0]["result"], ledger.read_text()) == ("echo: after", "paid\n")
+    assert list(map(last_text, server.requests)) == ["before", "after", "after"]
+
+
+def test_without_them_a_row_that_may_have_acted_is_not_started_again_unasked(cluster, lost_after_acting):
+    source, ledger = lost_after_acting()
+    assert "may have acted already" in cluster.lines[0]["error"]["message"]
+    assert (cluster.finish(source, "a").exit_code, ledger.read_text()) == (1, "paid\n")
+    assert "--yes" in cluster.lines[0]["error"]["hint"]
+    assert (cluster.finish(source, "a", "--yes").exit_code, ledger.read_text()) == (0, "paid\n" * 2)
 
 
 def test_the_lines_are_a_local_batchs_even_past_the_payload_limit(cluster):

@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
@@ -15,6 +16,8 @@ import psycopg
 import pytest
 
 PASSWORD = "tulip-7Qm2Xv9L"
+SHORTEN_LEASE = "from promptforge.journal import postgres; postgres.LEASE_SECONDS = 2.0"
+SHORT_LEASE = [sys.executable, "-c", f"{SHORTEN_LEASE}; from promptforge.__main__ import main; main()"]  # our program
 
 _NO_ROOT = {"user": "nobody"} if os.name == "posix" and os.geteuid() == 0 else {}  # both refuse to run as root
 _PLACES = [*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)), "/usr/sbin"]

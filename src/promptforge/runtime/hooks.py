@@ -60,6 +60,7 @@ class Hooks:
     models: Mapping[str, ModelSpec] = field(default_factory=dict)  # beside the configuration's
     wait_for_reader: Callable[[], Awaitable[None]] | None = None  # before each effect, so that events cannot pile up
     on_notice: Emit | None = None  # for the events of `notices.py`
+    before_acting: Callable[[str], Awaitable[None]] | None = None  # given the run's id. It may raise `PromptError`
 
 
 NO_HOOKS = Hooks()

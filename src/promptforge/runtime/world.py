@@ -149,6 +149,8 @@ class World:
             return session.copy(effect, refusal)
         elif effect.kind == "question" and effect.id in session.questions.given_up:
             return await session.call(effect, session.questions.fail)
+        if effect.acts and session.hooks.before_acting:
+            await session.hooks.before_acting(session.run_id)
         # The permit comes before the effect's start is recorded: one that only waited its turn has not acted.
         async with _NO_PERMIT if traits.only_waits else self._action_permits:
             answer = await session.call(effect, self._perform_once_recorded if effect.acts else self.perform)

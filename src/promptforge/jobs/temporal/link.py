@@ -8,8 +8,9 @@ from typing import Any, Self
 
 from msgspec import Struct
 from temporalio.client import Client
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from promptforge.base.json import from_json, to_json
@@ -73,6 +74,20 @@ class Link:
             handles = [self.client.get_workflow_handle_for(PieceWorkflow.run, id) for id in from_json(data)]
             data = b"".join([await handle.result() for handle in handles])
         return from_json(zlib.decompress(data))
+
+    async def set_once(self, name: str, value: bytes) -> bytes:
+        """Gives the first value that anyone set under that name, for as long as the server retains it."""
+        try:
+            await self.client.start_workflow(
+                PieceWorkflow.run,
+                value,
+                id=name,
+                task_queue=self.queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            )
+        except WorkflowAlreadyStartedError:
+            return await self.client.get_workflow_handle_for(PieceWorkflow.run, name).result()
+        return value
 
     async def _store(self, piece: bytes) -> str:
         handle = await self.client.start_workflow(

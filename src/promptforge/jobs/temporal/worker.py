@@ -10,13 +10,14 @@ from pathlib import Path
 import msgspec
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from promptforge.config.settings import Config
 from promptforge.contract import events
 from promptforge.contract.errors import PromptError
 from promptforge.contract.reasons import STILL_RUNNING
-from promptforge.contract.spec import ANY, RunSpec
+from promptforge.contract.spec import ANY, RunSpec, spelled
 from promptforge.cost.budget import Budget
 from promptforge.jobs.data.rows import Note, digest
 from promptforge.jobs.identity import (
@@ -70,6 +71,27 @@ class _Spending:
         self.has_acted |= type(event) is events.CallStarted and event.effect.acts
 
 
+class _FirstToAct:
+    """Lets only one run of a row act. A worker that lacks its record starts another, which would repeat that."""
+
+    def __init__(self, link: Link, kind: str, assume_yes: bool) -> None:
+        self._link, self._assume_yes = link, assume_yes
+        self._first_run: str | None = None
+        info = activity.info()
+        # Each eval runs its tools anew, whereas a batch's row stays the same row when the command is run again.
+        self._name = f"{info.workflow_id if kind == BATCH else info.workflow_run_id}-acted"
+
+    async def check(self, run_id: str) -> None:
+        try:
+            self._first_run = self._first_run or (await self._link.set_once(self._name, run_id.encode())).decode()
+        except RPCError as error:
+            raise PromptError("Temporal", f"Temporal failed before the row could act: {error.message}") from None
+        if self._first_run != run_id and not self._assume_yes:
+            message = f"the row may have acted already, as run {self._first_run}, whose record this worker lacks"
+            hint = f"pass {spelled('assume_yes')} to run it again. With shared records, any worker can go on with a row"
+            raise PromptError("Resume", message, hint=hint)
+
+
 class _Orders:
     def __init__(self, link: Link, runtime: Runtime, concurrency: int, record: bool) -> None:
         self._link, self._runtime, self._config = link, runtime, runtime.config
@@ -103,7 +125,8 @@ class _Orders:
                 return await self._description(spec, uses)
             hooks = replace(self._hooks, budget=spending.budget_for(spec, order), on_event=spending.on_event)
             run = self._run_batch_row if order.kind == BATCH else self._run_eval_row
-            result = await run(spec, hooks, uses, order.uses)
+            guard = _FirstToAct(self._link, order.kind, spec.assume_yes)
+            result = await run(spec, replace(hooks, before_acting=guard.check), uses, order.uses)
         except PromptError as error:
             return Answer(refusal=error.to_json())
         return Answer(result.line, uses, charged=spending.cost, is_final=result.is_final, has_acted=spending.has_acted)

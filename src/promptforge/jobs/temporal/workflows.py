@@ -31,7 +31,7 @@ class RowWorkflow:
 
 @workflow.defn(name="promptforge.piece", sandboxed=False)
 class PieceWorkflow:
-    """Holds a part of something that is too large for one payload."""
+    """Holds a value: a part of something that is too large for one payload, or the id of a row's run that acted."""
 
     @workflow.run
     async def run(self, piece: bytes) -> bytes:
