@@ -35,7 +35,7 @@ def shared_records(postgres, private_home, monkeypatch):
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def either_database(request):
+def either_database(request, private_home):
     if request.param == "postgres":
         request.getfixturevalue("shared_records")
 

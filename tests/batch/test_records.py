@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-from contextlib import closing
 
 import pytest
 from support.pipelines import source_of, step
@@ -12,9 +11,10 @@ from support.recorded import asked, asking
 from support.scripted import ScriptedServer, last_text
 
 import promptforge
-from promptforge.base.folders import data_folder
 from promptforge.journal.jobs import JobRecord, latest_job
-from promptforge.journal.journal import Journal
+from promptforge.runtime.runtime import Runtime
+
+pytestmark = pytest.mark.usefixtures("either_database")
 
 ASKS = asking("return models.infer(args)")
 SAY = prompt("return args")
@@ -30,9 +30,14 @@ def server(private_home):
 
 def stored(out):
     """The latest job of that file, and its lines."""
-    with closing(Journal(data_folder())) as journal:
-        job = asyncio.run(latest_job(journal, file=os.path.realpath(out)))
-        return job, [json.loads(row.line or "null") for row in JobRecord(journal, job).rows()] if job else []
+
+    async def read():
+        async with Runtime() as runtime:
+            job = await latest_job(runtime.journal, file=os.path.realpath(out))
+            rows = [row async for row in JobRecord(runtime.journal, job).each_row()] if job else []
+            return job, [json.loads(row.line or "null") for row in rows]
+
+    return asyncio.run(read())
 
 
 def test_the_job_has_every_row_with_its_values_and_says_how_it_ended(batch):

@@ -10,6 +10,8 @@ from promptforge.models.deferred.anthropic import AnthropicBatches
 from promptforge.models.deferred.api import BatchApi
 from promptforge.models.failures import CONNECTION, RoundError
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 both = pytest.mark.parametrize("provider", ["anthropic", "openai"])
 
 LOOP = """---

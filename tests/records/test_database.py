@@ -5,17 +5,21 @@ import resource
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
 from support.prompts import PROGRAM, cli, prompt
 from support.recorded import asked, asking, cli_json, fanning
+from support.runtime import in_records
 
+import promptforge
 from promptforge.config.reader import load_config
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
 from promptforge.journal import sqlite as database
+from promptforge.journal.listing import Filter, Listing
 from promptforge.runtime.runtime import Runtime
 
 CHAIN = asking("local out = '' for i = 1, 40 do out = out .. models.infer('call ' .. i) end return out")
@@ -41,7 +45,21 @@ def test_records_are_private_and_hold_no_key(server, write, private_home, monkey
     assert b"sk-very-private" not in (private_home / "records.db").read_bytes()
 
 
-def test_several_processes_record_at_once(server, write):
+def test_an_action_starts_only_once_its_call_is_on_the_disk(server, write, private_home, monkeypatch):
+    """A power cut keeps what the log held when it was last flushed."""
+    flushed, seen = [b""], []
+
+    def pay():
+        """Pays."""
+        seen.append(flushed[-1].count(b'"tool","Main"') > 0)
+
+    monkeypatch.setattr(database, "_flush_to_disk", lambda path: flushed.append(Path(path).read_bytes()))
+    source = asking("models.infer('a') tools.call('shop/till/pay', {}) models.infer('b')", front="plugins: [shop/till]")
+    promptforge.run(write("p.md", source), plugins={"shop/till": promptforge.Plugin([pay])})
+    assert (seen, len(flushed)) == ([True], 2)
+
+
+def test_several_processes_record_at_once(either_database, server, write):
     words = [*PROGRAM, "run", write("p.md", CHAIN)]
     processes = [subprocess.Popen(words, stdout=subprocess.PIPE, text=True) for _ in range(4)]
     assert [process.communicate()[0] for process in processes] == [CHAIN_RESULT + "\n"] * 4
@@ -152,3 +170,36 @@ def test_many_runs_leak_no_descriptors(server, private_home):
     assert not [file for file in psutil.Process().open_files() if str(private_home) in file.path]
     assert list((private_home / "owners").iterdir()) == []
     assert [len(cli_json("runs", *words)) for words in ([], ["-n99"])] == [20, 50]
+
+
+def test_the_list_of_runs_is_filtered_and_sums_up_each_job(either_database, server, write, private_home):
+    (private_home / "config.toml").write_text(server.config() + "prices = {input = 10, output = 0}")
+    server.script = lambda _: {"reply": "x", "usage": {"prompt_tokens": 1000, "completion_tokens": 1}}
+    alone = cli_json("run", write("Alone.md", prompt("return 1")))["run"]
+    source = asking("models.infer(args) assert(args ~= 'c', 'a \\0 in an error')")
+    cli("batch", write("p.md", source), write("d.csv", "text\na\nb\nc\n"), "--out=out.jsonl")
+
+    async def look():
+        async with Runtime() as runtime:
+            page = Listing(runtime.journal).page
+            total, [group, run] = await page(Filter(), 0, 10)
+            assert (total, run.id, group.statuses) == (2, alone, {"done": 2, "failed": 1})
+            assert group.usage == {"calls": 3, "cost": pytest.approx(0.03)} and group.seconds > 0
+            assert await page(Filter(text="alone.MD"), 0, 10) == (1, [run]) and (await page(Filter(), 1, 1))[1] == [run]
+            total, [failed] = await page(Filter(status="failed", group=group.key), 0, 10)
+            assert (await runtime.journal.find(failed.id[-12:])).status == "failed"
+
+    asyncio.run(look())
+    assert len(promptforge.runs(None)) == 4
+
+
+def test_removing_a_run_leaves_what_others_share_with_it(either_database, server, write):
+    file = write("p.md", prompt("return store.read('a') .. store.read('b') .. store.read('c')"))
+    texts = {name: name * 3000 for name in "abc"}
+    listed, moved = texts, {"b": texts["b"], "c": texts["c"], "a": texts["a"]}  # all but the last go into a list
+    runs = [promptforge.run(file, files=files).run for files in (listed, moved, listed)]
+    while runs:
+        promptforge.remove_runs(runs.pop(0))
+        assert all(cli_json("runs", "show", run)["store"] == texts for run in runs)
+    for table in ("log", "blobs", "uses", "blob_parts"):
+        assert in_records(f"SELECT * FROM {table}") == []

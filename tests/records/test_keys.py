@@ -11,6 +11,8 @@ from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
 from promptforge.runtime.runtime import Runtime
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 PROGRAM = parse_program(asking("return models.infer(args) .. models.infer('b')"), "p.md", Limits())
 SPEC = RunSpec(PROGRAM, "a", key="order-17")
 

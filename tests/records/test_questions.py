@@ -10,6 +10,8 @@ from support.recorded import asking, calls_in, cli_json
 from support.runtime import Person, call_of, change_effects, kill, resume, run
 from support.scripted import last_text
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 REFUNDS = asking(
     """tools.add('refund')
 local conversation = {{role = 'user', content = 'go'}}

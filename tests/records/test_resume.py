@@ -1,10 +1,14 @@
 import shutil
 import subprocess
 
+import pytest
 from support.pipelines import source_of, step, val
 from support.prompts import PROGRAM, cli, section
 from support.recorded import asked, asking, calls_in, cli_json, fanning
+from support.runtime import in_records
 from support.scripted import last_text
+
+pytestmark = pytest.mark.usefixtures("either_database")
 
 REFUSED = {"status": 400, "body": "no"}
 THREE = asking("log('hello') return models.infer('a') .. models.infer('b') .. models.infer('c')")
@@ -144,7 +148,8 @@ def test_an_action_goes_on_with_its_vibe_action_nodes(server, write, private_hom
     monkeypatch.delenv("VIBE_CONFIG")
     assert cli_json("resume")["result"] == "echo: a"
     assert server.requests[-1]["model"] == "node"
-    assert b"sk-private-key" not in (private_home / "records.db").read_bytes()
+    stored = in_records("SELECT header FROM runs UNION SELECT entries FROM log UNION SELECT data FROM blobs")
+    assert not any(b"sk-private-key" in data for [data] in stored)
 
 
 def test_a_run_that_one_process_resumes_is_refused_to_another(server, write):

@@ -1,11 +1,14 @@
 import asyncio
 import itertools
 
+import pytest
 from support.prompts import cli
 from support.recorded import asked, asking, cli_json, fanning
 from support.scripted import ScriptedServer, last_text
 
 import promptforge
+
+pytestmark = pytest.mark.usefixtures("either_database")
 
 
 def numbering():

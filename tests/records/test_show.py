@@ -8,6 +8,8 @@ from support.scripted import last_text
 from promptforge.contract.limits import Limits
 from promptforge.formats import load_program
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"><!-- $data \x1b[2J\x07"
 USAGE = {"prompt_tokens": 7, "completion_tokens": 3}
 
@@ -116,6 +118,6 @@ return models.infer('a')"""
     text = "".join(f"{n * n:050d}" for n in range(1, 100_001))
     report = cli_json("runs", "show")
     assert report["steps"][0]["var"] == {"text": text} and report["store"] == {"big": text}
-    assert (private_home / "records.db").stat().st_size < 100_000
+    assert sum(path.stat().st_size for path in private_home.glob("records.db")) < 100_000
     assert cli("resume", "--save=kept").stdout == "echo: a\n"
     assert (tmp_path / "kept/big").read_text() == text and len(server.requests) == 1

@@ -16,6 +16,8 @@ from support.scripted import last_text
 import promptforge
 from promptforge.runtime import in_flight
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 ARMS = asking("return #fanout('### Arm', {'a', 'b', 'bad', 'c'})", section("### Arm", "return models.infer(item)"))
 EACH = source_of(step("tag_o", "small", "{v}", val=[{"name": "v", "data": "a\nb\nbad\nc", "each": True}]))
 ONE = asking("return models.infer('a') .. models.infer('b')")

@@ -8,6 +8,8 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
+from support.postgres import sql
+
 from promptforge.contract.effects import Effect
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
@@ -45,13 +47,26 @@ def resume(operator=None, plugins=None, stop_when=None, **changes):
     return _go(start, operator, plugins, stop_when)
 
 
+def in_records(statement):
+    """Its rows, from whichever database holds the test's records."""
+    if address := os.environ.get("PROMPTFORGE_RECORDS"):
+        return sql(address, statement)
+    with closing(sqlite3.connect(Path(os.environ["PROMPTFORGE_HOME"], "records.db"), isolation_level=None)) as db:
+        return db.execute(statement).fetchall()
+
+
 def kill(monkeypatch, path, when, **options):
     """Leaves the records as a kill would have, just after `when` held for an event."""
     home = Path(os.environ["PROMPTFORGE_HOME"])
     copy = Path(tempfile.mkdtemp(dir=home))
     shutil.copy(home / "config.toml", copy)
 
-    def copy_records():
+    async def copy_records(runtime):
+        if runtime.journal.database.is_shared:  # nothing is copied there: the run loses its claim and its owner
+            for _ in range(3):  # lets the writes that are due arrive
+                await runtime.journal.database.write()
+            in_records("UPDATE runs SET claim = 0, owner = NULL WHERE status = 'running'")
+            return
         with (
             closing(sqlite3.connect(home / "records.db")) as records,
             closing(sqlite3.connect(copy / "records.db")) as backup,
@@ -64,7 +79,7 @@ def kill(monkeypatch, path, when, **options):
     monkeypatch.setenv("PROMPTFORGE_HOME", str(copy))
 
 
-def _go(start, operator, plugins, stop_when, before_stopping=lambda: None):
+def _go(start, operator, plugins, stop_when, before_stopping=None):
     events, outcomes = [], []
 
     async def main():
@@ -81,7 +96,8 @@ def _go(start, operator, plugins, stop_when, before_stopping=lambda: None):
             await is_due.wait()
             if not task.done():
                 await asyncio.sleep(0)  # lets the journal write what is due
-                before_stopping()
+                if before_stopping:
+                    await before_stopping(runtime)
                 task.cancel("the test")
             with suppress(asyncio.CancelledError):
                 await task

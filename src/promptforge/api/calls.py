@@ -214,7 +214,7 @@ class Calls:
                 path = str(Path(file).absolute())
                 of_file = await self._host.use(None, lambda runtime: runtime.journal.runs_of(path, limit, waiting))
                 return list(map(_info, of_file))
-            count = -1 if limit is None else limit  # SQLite's word for no limit
+            count = -1 if limit is None else limit
             found = await self._host.use(None, lambda runtime: runtime.journal.latest(count, waiting))
         return list(map(_info, found))
 

@@ -11,9 +11,11 @@ from promptforge.cli import options
 from promptforge.cli.progress import Progress
 from promptforge.cli.projects import config_for
 from promptforge.cli.running import Terminal, operator_for, report, with_runtime
+from promptforge.config.reader import load_config
 from promptforge.contract.spec import RESUME
 from promptforge.runtime.hooks import given_answer
 from promptforge.runtime.options import run_fields
+from promptforge.runtime.runtime import Runtime
 
 
 @click.command("resume")
@@ -39,8 +41,9 @@ def command(
     After --answer, it waits again at its next question.
     """
     reply = given_answer(answer, question, reason)
-    run = with_runtime(lambda runtime: runtime.find(name))
     given["config"] = given["config"] and given["config"].expanduser()
+    config = load_config(given["config"]) if given["config"] else None  # it may say where the records are
+    run = with_runtime(lambda runtime: runtime.find(name), Runtime(config))
     # The paths start from this folder, and not from the run's.
     changes = {
         field: value.absolute() if isinstance(value, Path) else value for field, value in run_fields(given).items()
@@ -52,5 +55,7 @@ def command(
     terminal = Terminal(progress, operator_for(progress, no_input or answer is not None), given["assume_yes"])
     folder = run.spec.folder
     with chdir(folder if folder and folder.is_dir() else "."):  # Python tools work in the process's folder
-        outcome = terminal.run(None, lambda runtime, hooks: runtime.resume(run, changes, replace(hooks, answer=reply)))
+        outcome = terminal.run(
+            config, lambda runtime, hooks: runtime.resume(run, changes, replace(hooks, answer=reply))
+        )
     report(outcome, progress, as_json)

@@ -125,8 +125,10 @@ class Journal:
         await self.database.write(change(sql, run_id))
 
     async def latest(self, count: int, only_waiting: bool = False) -> list[RunSummary]:
+        """A negative count means all."""
         where = "WHERE status = 'waiting'" if only_waiting else ""
-        return await self.runs(f"{where} ORDER BY number DESC LIMIT ?", count)
+        limit = count if 0 <= count < _MOST_RUNS else _MOST_RUNS
+        return await self.runs(f"{where} ORDER BY number DESC LIMIT ?", limit)
 
     async def latest_of(self, file: str, name: str) -> RunSummary | None:
         """The latest run of the file at this absolute path, whose program is called `name`."""

@@ -60,9 +60,12 @@ async def find_run(journal: Journal, name: str | None) -> StoppedRun:
     history = await journal.history(summary)
     check_spec_is_known(summary.id, history)
     try:
-        return StoppedRun(summary, history, unpack_spec(history.spec, history.limits))
+        spec = unpack_spec(history.spec, history.limits)
     except msgspec.ValidationError as error:
         raise from_a_later_version(summary.id, str(error)) from None
+    if journal.database.is_shared and spec.config and not spec.config.exists():  # it was on another machine
+        spec = msgspec.structs.replace(spec, config=None)
+    return StoppedRun(summary, history, spec)
 
 
 def check_spec_is_known(run_id: str, history: History) -> None:

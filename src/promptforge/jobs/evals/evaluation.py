@@ -18,6 +18,7 @@ import msgspec
 
 from promptforge.base.json import to_json
 from promptforge.base.paths import path_to_text
+from promptforge.base.threads import in_thread
 from promptforge.config.settings import Config
 from promptforge.contract.errors import PromptError, interrupted, usage_error
 from promptforge.contract.plugins import FILES
@@ -188,7 +189,7 @@ class Evaluation:
             older = {own.paced_as: own.figures for own in self.entrants[count:]}
             baselines = Baselines(self._revision, older, self._incomparable, self.record) if self._revision else None
             reporter = Reporter(self.plan, figures[:count], self._labels, baselines)
-            report = reporter.report(self._previous, self._judging, self.secrets)
+            report = await in_thread(reporter.report, self._previous, self._judging, self.secrets)  # it reads rows
             self.record.job.ending = {"figures": msgspec.structs.asdict(report), "exit_status": report.exit_status}
         return report
 
