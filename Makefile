@@ -36,6 +36,7 @@ bench: .venv/installed-dev .venv-bench/installed
 	$(BIN)/python bench/search.py
 	$(BIN)/python bench/meaning.py $(BANKING77)
 	$(BIN)/python bench/service.py
+	$(BIN)/python bench/shared_records.py --peers .venv-bench
 
 bench-against: .venv/installed-dev
 	$(BIN)/python bench/against.py $(BASE)
