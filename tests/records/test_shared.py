@@ -263,7 +263,8 @@ def test_a_large_file_is_sent_once_and_again_after_it_is_pruned(shared_records, 
 
 def test_the_address_is_the_users_to_choose(shared_records, server, write, private_home, monkeypatch):
     monkeypatch.delenv("PROMPTFORGE_RECORDS")
-    setting = f'records = "{shared_records}"\n'
+    monkeypatch.setenv("OWN", PASSWORD)
+    setting = f'records = "{shared_records}"\n'.replace(PASSWORD, "${OWN}")
     write("project/promptforge.toml", setting)
     refused = cli("run", write("project/p.md", TWO_CALLS), "--config=project/promptforge.toml")
     assert "a project cannot choose where records are kept" in refused.stderr and PASSWORD not in refused.output

@@ -45,7 +45,8 @@ _ADDRESS = re.compile(r"https?://[^\s/?#]\S*")
 def read_config(path: Path) -> Config:
     file = TomlFile(path)
     file.validate(ConfigFile)
-    return laid_over(Config(path=path, records=file.data.get("records")), with_variables(file))
+    file = with_variables(file)
+    return laid_over(Config(path=path, records=file.data.get("records")), file)
 
 
 def laid_over(under: Config, file: TomlFile, checks_model_names: bool = True) -> Config:
@@ -211,6 +212,8 @@ def _addresses(top: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
     """The keys that hold addresses, each with its table."""
     for group, key in (("models", "base_url"), ("plugins", "url")):
         yield from (((group, name, key), table) for name, table in top.get(group, {}).items() if key in table)
+    if "records" in top:
+        yield ("records",), top
     yield from ((("web", key), top["web"]) for key in ("search_url", "allow") if key in top.get("web", {}))
 
 
@@ -225,7 +228,8 @@ def _filled(file: TomlFile, keys: Keys, address: str, uses_stand_ins: bool) -> s
     if "${" in _VARIABLE.sub("", address):
         raise file.fault(keys, f"`{dotted(keys)}` has a `${{` that is no variable", "write one as ${NAME}")
     filled = _VARIABLE.sub(value_of, address)
-    if not _ADDRESS.fullmatch(filled):  # the value is not shown, since it may be a secret
+    # The value is not shown, since it may be a secret. The journal checks its own address.
+    if keys != ("records",) and not _ADDRESS.fullmatch(filled):
         message = (
             f"with its variables filled in, `{dotted(keys)}` is not an address that starts with http:// or https://"
         )
