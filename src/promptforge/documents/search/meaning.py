@@ -76,7 +76,7 @@ async def ranking_for(passages: Index, query: str, embeddings: Embeddings) -> Ra
 
 
 def _ranked(matrix: Matrix, query_vector: Matrix, database: sqlite3.Connection, query: str) -> Iterator[int]:
-    cosines = matrix @ query_vector[0]
+    cosines = np.einsum("ij,j", matrix, query_vector[0])  # no slower than `@`, whose threads wait on a busy machine
     room = max(1 - float(cosines.mean()), 0.01)  # some models give even unrelated texts a cosine of 0.7
     scores = cosines + room * _bonus_for_words(database, query, len(matrix))
     lowest = np.partition(scores, -_MOST_RANKED)[-_MOST_RANKED] if len(scores) > _MOST_RANKED else -np.inf
