@@ -46,7 +46,7 @@ def _stored(passage: Passage) -> tuple[object, ...]:
 
 def _no_such_column(column: str, cutter: FileCutter) -> EffectError:
     detail = f"these cannot be read: {', '.join(cutter.unread)}" if cutter.unread else None
-    listing = f"the columns are: {', '.join(cutter.columns)}" if cutter.columns else "no table was passed in"
+    listing = f"the columns are: {', '.join(cutter.columns)}" if cutter.columns else "none of them is a table with rows"
     hint = did_you_mean(column, cutter.columns) or listing
     return EffectError(f"no table among the files has the column `{column}`", detail, hint)
 
