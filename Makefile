@@ -6,7 +6,7 @@ BASE ?= HEAD
 # The folder of a public data set, for `make bench`: see bench/banking77.py.
 BANKING77 ?=
 
-.PHONY: demo test lint docs bench bench-against fuzz live live-editor live-mcp live-temporal
+.PHONY: demo test lint docs bench bench-against fuzz live live-editor live-litellm live-mcp live-temporal
 
 demo: .venv/installed-local
 	$(BIN)/promptforge run examples/extract.md -m local:tiny --input examples/data/messages.txt
@@ -27,6 +27,8 @@ docs: .venv/installed-dev
 
 bench: .venv/installed-dev .venv-bench/installed
 	$(BIN)/python bench/jobs.py --peers .venv-bench
+	$(BIN)/python bench/rough.py --peers .venv-bench
+	$(BIN)/python bench/simulation.py
 	$(BIN)/python bench/compare.py .venv-bench docs/images/speed.svg
 	$(BIN)/python bench/evals.py --peers .venv-bench
 	$(BIN)/python bench/scale.py
@@ -47,7 +49,7 @@ fuzz: .venv/installed-dev
 	  PYTHONPATH=tests $(BIN)/python tests/fuzz/run.py $$target $(FUZZ_SECONDS) || exit; \
 	done
 
-live: .venv/installed-dev $(SERVERS)/llama.cpp $(SERVERS)/ollama $(SERVERS)/jaeger live-mcp
+live: .venv/installed-dev $(SERVERS)/llama.cpp $(SERVERS)/ollama $(SERVERS)/jaeger live-mcp live-litellm
 	LIVE_JAEGER=$(SERVERS)/jaeger/bin/jaeger-all-in-one $(BIN)/pytest -q tests/live/test_collector.py
 	LIVE_TOOL_CALL=1 LIVE_SERVERS_PATH=$(SERVERS)/llama.cpp/bin:$(SERVERS)/ollama/bin \
 	  $(BIN)/pytest -q tests/live/test_real_servers.py tests/live/test_real_tool_call.py
@@ -58,6 +60,9 @@ live-editor: .venv/installed-dev $(SERVERS)/nvim
 live-mcp: .venv/installed-dev $(SERVERS)/node/bin/conformance
 	PATH="$(CURDIR)/$(SERVERS)/node/bin:$$PATH" LIVE_MCP_CONFORMANCE=$(SERVERS)/node/bin/conformance \
 	  $(BIN)/pytest -q tests/live/test_mcp_conformance.py
+
+live-litellm: .venv/installed-dev $(SERVERS)/litellm
+	LIVE_LITELLM=$(CURDIR)/$(SERVERS)/litellm/bin/litellm $(BIN)/pytest -q tests/live/test_litellm.py
 
 live-temporal: .venv/installed-dev $(SERVERS)/temporalio-cli
 	PROMPTFORGE_TEMPORAL=$(SERVERS)/temporalio-cli/bin/temporal $(BIN)/pytest -q tests/live/test_temporal.py
@@ -72,6 +77,10 @@ $(SERVERS)/nvim $(SERVERS)/temporalio-cli $(SERVERS)/jaeger: | $(BIN)/python
 $(SERVERS)/node/bin/conformance: | $(BIN)/python
 	micromamba create -q -y -p $(CURDIR)/$(SERVERS)/node -c conda-forge nodejs=22
 	PATH="$(CURDIR)/$(@D):$$PATH" npm install -g --prefix $(SERVERS)/node @modelcontextprotocol/conformance@0.1.16
+
+$(SERVERS)/litellm: | $(BIN)/python
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install -q "litellm[proxy]"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 import pytest
 
-from promptforge.models import retries
+from promptforge.models.pacing import pacer
 from promptforge.models.providers import PROVIDERS
 
 
@@ -9,4 +9,4 @@ def plain_environment(monkeypatch):
     """None of the developer's settings for a provider, and no real waiting between attempts."""
     for name in ("OLLAMA_HOST", *(provider.key_env for provider in PROVIDERS.values() if provider.key_env)):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(retries, "FIRST_WAIT", 0.002)
+    monkeypatch.setattr(pacer, "FIRST_WAIT", 0.002)

@@ -50,9 +50,9 @@ async def test_rounds_in_a_row_share_one_connection(scene):
     ("status", "body", "phrase", "requests"),
     [
         (400, "Context Length", "the request is larger than the model's context window", 1),
-        (429, "Too many tokens", "the model backend is limiting the request rate", 5),
         (429, "insufficient_quota", "the model backend says the usage quota is spent", 1),
-        (429, '{"quotaId": "PerMinute", "retryDelay": "0s"}', "the model backend is limiting the request rate", 5),
+        (429, "Request too large for m on tokens per min", "the model backend is limiting the request rate", 1),
+        (400, "You have reached your specified API usage limits", "the model backend says the usage quota is spent", 1),
         (429, '{"quotaId": "PerDay", "retryDelay": "0s"}', "the model backend says the usage quota is spent", 1),
         (529, "", "the model backend is overloaded", 5),
         (500, "Overloaded", "the model backend is overloaded", 5),
@@ -70,6 +70,15 @@ async def test_each_status_has_its_phrase_and_its_retries(scene, status, body, p
     error = await failure(scene.ask(server.spec()))
     assert (error.message, len(server.bodies)) == (f"{phrase} (status {status})", requests)
     assert (error.reason == OVERFLOW) == ("larger" in phrase)
+
+
+@pytest.mark.parametrize("body", ["Too many tokens", '{"quotaId": "PerMinute", "retryDelay": "0s"}'])
+@on_stage
+async def test_a_rate_limit_uses_no_attempt_unless_their_number_is_given(scene, body):
+    server = await scene.server(*(refusal(429, body) for _ in range(9)))
+    error = await failure(scene.ask(server.spec(attempts=3)))
+    assert (error.message, len(server.bodies)) == ("the model backend is limiting the request rate (status 429)", 3)
+    assert await scene.ask(server.spec()) == "q"
 
 
 @pytest.mark.parametrize("mishap", [drop, cut, b"", sse(chunk(content="half")), sse({"error": "overloaded"})])
@@ -377,7 +386,7 @@ async def test_cost_is_reported_or_priced_and_otherwise_unknown(scene):
 
 @on_stage
 async def test_a_server_that_asks_for_no_wait_still_gets_a_backoff(scene, monkeypatch):
-    monkeypatch.setattr("promptforge.models.retries.FIRST_WAIT", 0.04)
+    monkeypatch.setattr("promptforge.models.pacing.pacer.FIRST_WAIT", 0.04)
     server = await scene.server(*(refusal(429, retry_after_ms="0") for _ in range(3)))
     start = time.monotonic()
     assert await scene.ask(server.spec()) == "q"

@@ -30,7 +30,9 @@ from promptforge.runtime.hooks import Hooks
 
 T = TypeVar("T")
 
-_KINDS_FOR_ON_EVENT = frozenset({"log", "warning", "enter", "leave", "progress", "text", "reply", "retry", "deferred"})
+_KINDS_FOR_ON_EVENT = frozenset(
+    {"log", "warning", "enter", "leave", "progress", "text", "reply", "retry", "deferred", "delay"}
+)
 _KINDS_FOR_A_STREAM = _KINDS_FOR_ON_EVENT | {"tool", "tool_result", "question"}
 
 

@@ -49,7 +49,7 @@ class Progress:
         self._redraw: asyncio.TimerHandle | None = None
 
     def show(self, event: events.Event) -> None:
-        if type(event) in (events.Logged, events.Deferred):
+        if type(event) in (events.Logged, events.Deferred, events.Delayed):
             self.say(printable(event.text))
         elif type(event) is events.Warned:
             path, source = self.program.path_of(event.file), self.program.source_of(event.file)

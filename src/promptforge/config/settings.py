@@ -45,7 +45,8 @@ class ModelSpec:
     temperature: float | None = None  # these three apply where a request sets none
     max_tokens: int | None = None
     seed: int | None = None
-    attempts: int = 5
+    attempts: int | None = None  # as the user gave it, which counts every request
+    usual_attempts: int = 5  # otherwise. Being told to wait uses none of these
     receive_seconds: float | None = None
     extra_body: dict[str, Any] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict, repr=False)

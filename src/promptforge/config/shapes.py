@@ -95,7 +95,7 @@ class ModelTable(Table):
     temperature: Annotated[Temperature, about("Used where the prompt sets none.")] = OPTIONAL
     max_tokens: Annotated[Count, about("The output limit, where the prompt sets none.")] = OPTIONAL
     seed: Annotated[Whole, about("The sampling seed, for providers that take one.")] = OPTIONAL
-    attempts: Annotated[Count, about("How often a round is tried. Default: 5.")] = OPTIONAL
+    attempts: Annotated[Count, about("How often a round is tried. Default: 5, not counting waits.")] = OPTIONAL
     receive_seconds: Annotated[Seconds, about("The longest silence from the server.")] = OPTIONAL
     extra_body: Annotated[JsonTable, about("Merged into every request body.")] = OPTIONAL
     headers: Annotated[Headers, about("Sent with every request.")] = OPTIONAL

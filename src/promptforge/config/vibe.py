@@ -129,7 +129,7 @@ def load_vibe_config(path: Path, limits: Limits) -> VibeConfig:
         return VibeConfig()
     content = _read_file(path, limits)
     action = content.action
-    attempts = _DEFAULT_ATTEMPTS
+    attempts = None
     if action and action.retries is not None:
         attempts = max(action.retries, 1)
     return VibeConfig(
@@ -140,7 +140,7 @@ def load_vibe_config(path: Path, limits: Limits) -> VibeConfig:
     )
 
 
-def _model(node: ClusterNode, attempts: int) -> ModelSpec:
+def _model(node: ClusterNode, attempts: int | None) -> ModelSpec:
     return ModelSpec(
         name=node.model,
         model=node.model,
@@ -152,6 +152,7 @@ def _model(node: ClusterNode, attempts: int) -> ModelSpec:
         temperature=round(node.temperature, 2),
         seed=node.seed,
         attempts=attempts,
+        usual_attempts=_DEFAULT_ATTEMPTS,
         concurrency=node.parallel,
         receive_seconds=node.timeout_secs or None,
         key_names=_KEY_NAMES,

@@ -75,6 +75,26 @@ class Deferred(Event, kw_only=True):
         return {"batch": self.batch, "count": self.count}
 
 
+class Delayed(Event):
+    """`text` says what model calls have been waiting for, for more than a few seconds."""
+
+    kind = "delay"
+
+
+class Delays:
+    """Every call that waits says so. This picks out what is news for a whole run or job."""
+
+    _SAME_WAIT_SECONDS = 120
+
+    def __init__(self) -> None:
+        self._heard_at: dict[str, float] = {}
+
+    def is_news(self, event: Delayed) -> bool:
+        earlier = self._heard_at.get(event.text)
+        self._heard_at[event.text] = event.time
+        return earlier is None or event.time - earlier > self._SAME_WAIT_SECONDS
+
+
 class Logged(Event):
     """`text` is the author's message."""
 

@@ -106,6 +106,7 @@ class Runner:
         self._parks_rows = kind == BATCH and shared.is_deferred and not shared.reuse and not is_narrowed
         self._parked: ParkedRows[Task] | None = None
         self._said: dict[str, str | None] = {}  # the news of deferred calls, each with its batch
+        self._delays = events.Delays()
         self._variant_hooks: list[Hooks] = []
         self._workers: Submitter | None = None
         self._runtime: Runtime
@@ -237,7 +238,7 @@ class Runner:
             self.error = PromptError(cause["kind"], message, detail=cause["detail"], hint=hint, reason=reason)
 
     def _follower(self, admission: Admission) -> events.Emit:
-        """Every deferred row hears the news of its wave, which is noted once."""
+        """Every deferred row hears the news of its wave, and every delayed row the cause. Each is noted once."""
 
         def on_event(event: events.Event) -> None:
             if type(event) is events.Deferred and event.text not in self._said:
@@ -245,6 +246,8 @@ class Runner:
                 if event.batch and not any(self._said.values()):
                     self._note(f"After a stop, {self._again} to collect the replies.")
                 self._said[event.text] = event.batch
+            elif type(event) is events.Delayed and self._delays.is_news(event):
+                self._note(event.text)
             admission.on_event(event)
 
         return on_event

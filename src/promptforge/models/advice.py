@@ -3,10 +3,9 @@
 from promptforge.contract.effects import EffectError
 from promptforge.contract.spec import spelled
 from promptforge.models import failures
-from promptforge.models.failures import RoundError, Unreachable
+from promptforge.models.failures import LONGEST_WAIT, RoundError, Unreachable
 from promptforge.models.network import shown
 from promptforge.models.nodes import Node
-from promptforge.models.pacing.gate import LONGEST_WAIT
 from promptforge.redaction.secrets import sent_to_model
 
 _HOW_TO_START = {

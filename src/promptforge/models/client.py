@@ -14,14 +14,15 @@ from promptforge.contract.chat import ChatReply, ChatRequest
 from promptforge.contract.effects import EffectError
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import BoundModel
-from promptforge.models import retries, windows
+from promptforge.models import windows
 from promptforge.models.advice import explained
 from promptforge.models.binding import is_file
-from promptforge.models.endpoint import Passage
-from promptforge.models.failures import NO_ACCESS, REJECTED, RoundError, Unreachable
+from promptforge.models.endpoint import Passage, PassageWatcher
+from promptforge.models.failures import NO_ACCESS, REJECTED, THROTTLED, RoundError, Unreachable
 from promptforge.models.in_process import reply_of
 from promptforge.models.nodes import Endpoints, Model, Node, Server, take
 from promptforge.models.providers import PROVIDERS, addresses
+from promptforge.models.retries import Retries
 from promptforge.models.wire.dialect import Dialect
 
 if TYPE_CHECKING:
@@ -31,15 +32,13 @@ if TYPE_CHECKING:
 OnText = Callable[[str], None]
 
 
-class RoundWatcher(Protocol):
+class RoundWatcher(PassageWatcher, Protocol):
     """Is told of each request that a round makes, and so keeps the account of what is billed."""
 
     async def before_attempt(self) -> None:
         """Waits until there is money for an attempt. The caller holds no replica's slot and no turn meanwhile."""
 
     def attempt_started(self, model: str) -> None: ...
-
-    def reply_began(self) -> None: ...
 
     def attempt_failed(self, error: EffectError) -> None:
         """Follows every started attempt that fails. `error.usage` is what it was billed for."""
@@ -59,12 +58,13 @@ class ModelClient:
         limits: Limits,
         confirm_download: Callable[[str], Awaitable[bool]] | None = None,
         endpoints: Endpoints | None = None,
+        transport: Transport | None = None,
     ) -> None:
         """Clients that are given the same `endpoints` keep one pace between them."""
         self._limits = limits
         self._endpoints = {} if endpoints is None else endpoints
         self._confirm_download = confirm_download
-        self._transport: Transport | None = None
+        self._transport = transport
         self._clouds: Clouds | None = None
         self._models: dict[ModelSpec, Model] = {}
         self._servers: dict[str, Server] = defaultdict(Server)
@@ -99,19 +99,20 @@ class ModelClient:
         nodes = [node for spec in specs for node in (self._models.get(spec) or await self._model(spec)).nodes]
         if not nodes:
             raise EffectError(NO_ACCESS)
-        passage = Passage(request, at_once or 0, watcher.reply_began if watcher else None)
-        history = None
+        passage = Passage(request, at_once or 0, watcher)
+        retries = Retries(nodes)
         while True:
             if watcher:
                 await watcher.before_attempt()
-            node = await take((history and history.untried()) or nodes)
+            node = await take(retries.untried() or nodes)
             try:
                 return await self._attempt(node, request, on_text, watcher, passage)
             except RoundError as error:
-                history = history or retries.Retries(nodes)
-                if (wait := history.wait_after(node, error)) is None:
+                if (wait := retries.wait_after(node, passage.ticket, error)) is None:
                     self._forget_if_ended(node, error)
                     raise explained(error, node) from None
+                if retries.is_long(wait):
+                    passage.delayed(error.phrase)
             finally:
                 passage.close()
                 node.release()
@@ -135,9 +136,9 @@ class ModelClient:
             await self._window(node)
             body["options"].setdefault("num_ctx", windows.window_for(node, request))
         data, http = encoded(body), self._http()  # loading the library must not count as the server's time
-        sent = await passage.wait_for_turn(node.endpoint, dialect, body, data)
-        reader = dialect.wire.Stream(dialect.origin, on_text)
         patience = spec.receive_seconds or self._limits.receive_seconds
+        sent = await passage.wait_for_turn(node.endpoint, dialect, body, data, patience)
+        reader = dialect.wire.Stream(dialect.origin, on_text)
         if dialect.provider.queues:
             patience *= server.in_flight + 1
         if dialect.provider.is_cloud:
@@ -157,16 +158,16 @@ class ModelClient:
             from promptforge.models.adapting import adapt
 
             error.usage = reader.billed_usage(error)
-            passage.failed(error, retries.FIRST_WAIT)
-            passage.close()
+            if error.phrase == THROTTLED and passage.is_over_allowance():
+                error.mark_as_over_allowance()
             has_new_credentials = cloud and cloud.note_failure(error)
             if watcher:
                 watcher.attempt_failed(explained(error, node))
             if has_new_credentials or adapt(node, request, body, error) or passage.drops_marks(error):
+                passage.close()
                 return await self._attempt(node, request, on_text, watcher, passage)
             raise
         passage.answered(reply)
-        server.answered += 1
         server.failures = 0
         return reply
 

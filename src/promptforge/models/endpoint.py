@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol
 
 from promptforge.contract.chat import ChatReply, ChatRequest
 from promptforge.models.failures import REJECTED, RoundError
-from promptforge.models.pacing.gate import Gate
+from promptforge.models.pacing.allowance import limits_in
+from promptforge.models.pacing.gate import Gate, now
 from promptforge.models.pacing.pacer import Ticket
 from promptforge.models.providers import Body
 
@@ -17,11 +19,35 @@ if TYPE_CHECKING:
 
 _TOO_SMALL_TO_CACHE = 2048  # bytes
 _IMAGE_TOKENS = 1000
+_SHORT_QUEUE_SECONDS = 2.0
+
+
+class Health:
+    """What all the rounds of an endpoint have seen of it."""
+
+    def __init__(self) -> None:
+        self.answered_at: float | None = None
+        self.is_given_up = False  # it was waited for in vain, so later rounds do not wait
+        self._newcomers: deque[Ticket] = deque(maxlen=2)  # the latest first attempts
+
+    @property
+    def fails_everyone(self) -> bool:
+        """Rounds that are tried again prove nothing, since the fault may be their own."""
+        return sum(ticket.has_failed for ticket in self._newcomers) == self._newcomers.maxlen
+
+    def first_attempt_sent(self, ticket: Ticket) -> None:
+        self._newcomers.append(ticket)
+
+    def answered(self, ticket: Ticket) -> None:
+        self.answered_at, self.is_given_up = now(), False
+        if self._newcomers and ticket.number > self._newcomers[-1].number:
+            self._newcomers.clear()
 
 
 class Endpoint:
     def __init__(self) -> None:
         self.gate = Gate()
+        self.health = Health()
         self._caches: dict[Dialect, PromptCache | None] = {}
 
     def cache_for(self, dialect: Dialect) -> PromptCache | None:
@@ -37,57 +63,85 @@ class Endpoint:
         return None if cache is None or cache.is_refused else cache
 
 
+class PassageWatcher(Protocol):
+    def reply_began(self) -> None: ...
+
+    def delayed(self, model: str, cause: str) -> None:
+        """The round has been kept waiting for some seconds, or will be. This may be said many times."""
+
+
 class Passage:
     """One round's way through the prompt cache and the pacer, for each of its attempts in turn.
 
     An attempt calls `wait_for_turn`, tells what happens, and calls `close` whatever has.
     """
 
-    def __init__(self, request: ChatRequest, at_once: int, on_reply: Callable[[], None] | None) -> None:
-        self._request, self._at_once, self._on_reply = request, at_once, on_reply
-        self._gate: Gate | None = None  # that of the latest attempt
-        self._ticket: Ticket | None = None
+    def __init__(self, request: ChatRequest, at_once: int, watcher: PassageWatcher | None) -> None:
+        self._request, self._at_once, self._watcher = request, at_once, watcher
+        self.ticket: Ticket | None = None
+        self._endpoint: Endpoint | None = None  # that of the latest attempt
+        self._dialect: Dialect
+        self._queue_seconds = _SHORT_QUEUE_SECONDS
+        self._retries = 0  # in a row, at that endpoint
         self._cache: PromptCache | None = None
         self._plan: Plan | None = None
         self._is_marked = False
         self._suspect: PromptCache | None = None  # its marks may be why the round was rejected
 
-    async def wait_for_turn(self, endpoint: Endpoint, dialect: Dialect, body: Body, data: bytes) -> Body:
+    async def wait_for_turn(
+        self, endpoint: Endpoint, dialect: Dialect, body: Body, data: bytes, patience: float
+    ) -> Body:
         """Gives what to send: `body`, or a copy with cache marks. `data` is `body` encoded."""
-        is_retry, self._gate = self._gate is endpoint.gate, endpoint.gate
+        # A hosted model that is silent is most likely thinking, so it only has to be kept clear of the timeout.
+        self._queue_seconds = patience / 2 if dialect.provider.hosted else _SHORT_QUEUE_SECONDS
+        self._retries = self._retries + 1 if self._endpoint is endpoint else 0
+        self._endpoint, self._dialect = endpoint, dialect
         cache = self._cache = endpoint.cache_for(dialect) if len(data) > _TOO_SMALL_TO_CACHE else None
         tokens = _tokens_in(self._request) if b"base64" in data else len(data) // 4
         if cache and cache is not self._suspect:
-            self._plan = await cache.plan(body, self._request, is_retry)
+            self._plan = await cache.plan(body, self._request, self._retries > 0)
             tokens = max(0, tokens - self._plan.exempt_tokens)
-        self._ticket = await endpoint.gate.enter(tokens, self._at_once or dialect.spec.concurrency or 0, is_retry)
+        # A first retry has queued once already. A round that keeps failing must not keep others from trying.
+        at_once, goes_first = self._at_once or dialect.spec.concurrency or 0, self._retries == 1
+        self.ticket = await endpoint.gate.enter(tokens, at_once, goes_first, self.delayed)
+        if not self._retries:
+            endpoint.health.first_attempt_sent(self.ticket)
         sent = self._plan.applied_to(body) if self._plan and cache and not cache.is_refused else body
         self._is_marked = sent is not body
         return sent
 
+    def delayed(self, cause: str) -> None:
+        if self._watcher:
+            self._watcher.delayed(self._dialect.spec.name, cause)
+
     def headers_arrived(self, headers: Mapping[str, str]) -> None:
-        assert self._gate and self._ticket
-        self._gate.headers_arrived(self._ticket, headers)
+        assert self._endpoint and self.ticket
+        if limits := limits_in(headers, self._dialect.spec.provider):
+            self._endpoint.gate.pacer.stated(self.ticket, limits, now())
 
     def reply_began(self) -> None:
-        assert self._gate and self._ticket
+        assert self._endpoint and self.ticket
         if self._suspect and self._suspect is self._cache:
             self._suspect.is_refused = True
-        self._gate.reply_began(self._ticket)
+        self._endpoint.gate.pacer.reply_began(self.ticket, now(), self._queue_seconds)
+        self._endpoint.gate.let_go()
         if self._plan:
             self._plan.reply_began()
-        if self._on_reply:
-            self._on_reply()
+        if self._watcher:
+            self._watcher.reply_began()
 
     def answered(self, reply: ChatReply) -> None:
+        assert self._endpoint and self.ticket
+        self._endpoint.health.answered(self.ticket)
         if self._cache and self._plan:
             self._cache.note_usage(self._plan, reply.get("usage", {}))
         if self._cache:
             self._cache.round_ended(self._request, calls_tools=bool(reply.get("tool_calls")))
 
-    def failed(self, error: RoundError, usual_wait: float) -> None:
-        assert self._gate and self._ticket
-        self._gate.failed(self._ticket, error, usual_wait)
+    def is_over_allowance(self) -> bool:
+        """Whether the request is larger than a whole limit on tokens, going by the headers."""
+        assert self._endpoint and self.ticket
+        return any(own.can_never_take(self.ticket.tokens) for own in self._endpoint.gate.pacer.allowances.values())
 
     def drops_marks(self, error: RoundError) -> bool:
         """Whether to try again without marks. Servers word their refusal in many ways, so only that can tell."""
@@ -99,9 +153,10 @@ class Passage:
     def close(self) -> None:
         if self._plan:
             self._plan.close()
-        if self._gate and self._ticket:
-            self._gate.leave()
-        self._plan = self._ticket = None
+        if self._endpoint and self.ticket:
+            self._endpoint.gate.pacer.ended(self.ticket)
+            self._endpoint.gate.let_go()
+        self._plan = self.ticket = None
 
 
 def _tokens_in(request: ChatRequest) -> int:

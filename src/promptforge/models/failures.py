@@ -25,6 +25,8 @@ TIMEOUT = "the model backend did not answer in time"
 CONNECTION = "the connection to the model backend failed"
 NO_ACCESS = "model access is turned off or not configured"
 
+LONGEST_WAIT = 600.0  # seconds with no progress, after which a round fails
+
 Hint = str | Callable[[ModelSpec], str]  # one that names a key of the configuration needs to know the model
 
 _TRANSIENT = (THROTTLED, OVERLOADED, FAULT, TIMEOUT, CONNECTION)
@@ -88,7 +90,9 @@ SPENT_CODES = {
 QWEN_THROTTLE = "error-code#token-limit"
 EMPTY_BALANCE = (
     "insufficient.(account.)?(balance|credit)|credit balance is too low|spend_limit|billing_hard_limit|余额不足"
+    "|reached your specified (workspace )?api usage limits"  # a spend limit that Anthropic's customer has set
 )
+OVER_ALLOWANCE = "request too large for"  # OpenAI, with status 429, and Groq, with 413
 QUOTA_WORDS = "quota|billing|credit"
 DAILY_QUOTA = "perday"  # in the `quotaId` of Gemini's errors
 THROTTLE_WORDS = "rate.?limit|per.?min|too many requests|throttl|retrydelay|(retry|try again) (in|after)"
@@ -121,6 +125,7 @@ class RoundError(Exception):
         self.transient = phrase in _TRANSIENT or status in (408, 409)
         self.wait: float | None = None  # the seconds that the server asked for
         self.in_stream = False  # then `status` is only what the error's code stands for
+        self.is_over_allowance = False
         self.usage: Usage | None = None  # for this and the next, see `EffectError`
         self.met_output_limit = False
 
@@ -128,6 +133,11 @@ class RoundError(Exception):
     def blames_the_node(self) -> bool:
         """Whether another node might take the same request, though this one never will."""
         return self.status in (401, 402, 403, 404) or self.phrase == QUOTA or isinstance(self, NoKey)
+
+    def mark_as_over_allowance(self) -> None:
+        """The request alone is more than a rate limit allows, so no wait helps, and it says nothing of others."""
+        self.is_over_allowance, self.transient, self.wait = True, False, None
+        self.hint = "the request is larger than the account's whole limit on tokens: send less, or lower `max_tokens`"
 
     def public(self, secrets: Secrets, hint: str | None) -> EffectError:
         """The failure as a user may see it, with the secrets masked."""
@@ -140,6 +150,8 @@ class RoundError(Exception):
     def _reason(self) -> str | None:
         if self.phrase == TOO_LARGE:
             return OVERFLOW
+        if self.is_over_allowance:
+            return None
         if self.phrase == QUOTA or self.status == 402:
             return reasons.QUOTA_SPENT
         if self.status in (401, 404) or isinstance(self, NoKey):
@@ -180,6 +192,8 @@ def from_status(status: int, headers: Mapping[str, str], body: bytes) -> RoundEr
     if should_retry in ("true", "false"):
         error.transient = should_retry == "true"
     error.wait = wait
+    if status in (413, 429) and OVER_ALLOWANCE in text.lower():
+        error.mark_as_over_allowance()
     return error
 
 

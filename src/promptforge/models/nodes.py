@@ -4,13 +4,12 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Sequence
-from time import monotonic
 
 from msgspec import Struct
 
 from promptforge.models.endpoint import Endpoint
 from promptforge.models.failures import NoKey
-from promptforge.models.pacing.gate import until_one_is_clear
+from promptforge.models.pacing.gate import now, until_one_is_clear
 from promptforge.models.providers import key_variable, needs_key
 from promptforge.models.wire.dialect import Dialect
 
@@ -22,7 +21,6 @@ class Server(Struct):
 
     rounds: int = 0  # in flight, or waiting for their turn
     in_flight: int = 0
-    answered: int = 0
     failures: int = 0  # in a row
     resting_until: float = 0.0  # passed over, if there is another to go to
 
@@ -35,9 +33,8 @@ class Server(Struct):
 
     def rest(self) -> None:
         """Notes a failure. Other servers are preferred for a time that doubles with each one in a row."""
-        now = monotonic()
-        if now >= self.resting_until:  # rounds that were in flight together are one failure
-            self.resting_until = now + min(_LONGEST_REST, 0.5 * 2 ** min(self.failures, 10))
+        if now() >= self.resting_until:  # rounds that were in flight together are one failure
+            self.resting_until = now() + min(_LONGEST_REST, 0.5 * 2 ** min(self.failures, 10))
             self.failures += 1
 
 
@@ -87,9 +84,9 @@ class Node:
         ours = {"Content-Type": "application/json", **dialect.wire.headers(self.key)}
         return {name: value for name, value in ours.items() if name.lower() not in overridden} | self.spec.headers
 
-    def is_ready(self, now: float) -> bool:
+    def is_ready(self) -> bool:
         """Whether it has neither failed just now, nor asked its callers to wait."""
-        return self.server.resting_until <= now and self.endpoint.gate.pacer.paused_until <= now
+        return max(self.server.resting_until, self.endpoint.gate.pacer.paused_until) <= now()
 
     def release(self) -> None:
         """Gives back the slot that `take` gave."""
@@ -124,9 +121,8 @@ def _usable(nodes: Sequence[Node]) -> Sequence[Node]:
     """The nodes that are ready, else those that are only paused, else all."""
     if len(nodes) == 1:
         return nodes
-    now = monotonic()
-    ready = [node for node in nodes if node.is_ready(now)]
-    return ready or [node for node in nodes if node.server.resting_until <= now] or nodes
+    ready = [node for node in nodes if node.is_ready()]
+    return ready or [node for node in nodes if node.server.resting_until <= now()] or nodes
 
 
 def _load(node: Node) -> tuple[bool, int]:

@@ -80,6 +80,9 @@ class Ledger:
     def reply_began(self) -> None:
         self._publish(events.ReplyBegan(chain=self.effect.chain, effect=self.effect))
 
+    def delayed(self, model: str, cause: str) -> None:
+        self._publish(events.Delayed(text=f"Waiting for {model}: {cause}.", chain=self.effect.chain))
+
     def text_arrived(self, text: str) -> None:
         self._publish(events.TextArrived(text=text, chain=self.effect.chain, effect=self.effect))
 

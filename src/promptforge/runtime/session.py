@@ -79,6 +79,7 @@ class Session:
         self.lasting_warnings: list[str] = []
         self._as_claimed: RunSummary | None = None
         self._spans = _new_spans()
+        self._delays = events.Delays()
         self._notices = Notices(hooks.on_notice) if hooks.on_notice else None
         self._reasons: dict[str | None, str] = {}  # of the provider's failures, by effect id
         self._core_events: deque[Event] = deque()  # on their way from the core's thread to the loop's
@@ -153,6 +154,8 @@ class Session:
 
     def publish(self, event: Event) -> None:
         event.run, event.time = self.run_id, event.time or time.time()
+        if type(event) is events.Delayed and not self._delays.is_news(event):
+            return
         if type(event) in QUOTING_EVENTS:
             event = masked_event(event, self.secrets)
             if type(event) is events.Logged:

@@ -8,7 +8,7 @@ from mcp.server.session import ServerSession
 
 from promptforge.base.text import printable
 from promptforge.contract.effects import EffectError, Unanswered
-from promptforge.contract.events import Event, Logged, Progressed, SectionStarted
+from promptforge.contract.events import Delayed, Event, Logged, Progressed, SectionStarted
 from promptforge.contract.spec import RunSpec
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.outcome import Outcome
@@ -81,7 +81,7 @@ class ServedRun:
         return (reply.content or {}).get(name) if reply.action == "accept" else None
 
     def _note(self, event: Event) -> None:
-        if isinstance(event, SectionStarted | Logged | Progressed):
+        if isinstance(event, SectionStarted | Logged | Progressed | Delayed):
             count = f" {event.done}/{event.total}" if isinstance(event, Progressed) else ""
             self._status = event.text[:200] + count
             self._news.set()

@@ -72,7 +72,7 @@ class Output:
             case events.Warned():
                 notes = {key: value for key, value in event.data.items() if value is not None}
                 self.message("warning", event.text, **notes)
-            case events.Logged():
+            case events.Logged() | events.Delayed():
                 self.message("info", event.text)
             case events.SectionStarted():
                 self.message("progress", event.text, tag=event.text)

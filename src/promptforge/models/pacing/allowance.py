@@ -1,35 +1,51 @@
-"""The limits that a provider tells in its headers, and our running copy of each."""
+"""The limits that a provider states in its headers, and our running copy of each."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 # Requests reach the server a little later than we count them, and not quite in order.
 _RESERVE = 0.08
+_DAY = 86400
 
+# The unit, the names of the headers with `limit` or `remaining` left out, and the seconds that the limit is for.
 _HEADERS = [
-    *((unit, f"x-ratelimit-limit-{unit}", f"x-ratelimit-remaining-{unit}") for unit in ("requests", "tokens")),
-    *(
-        (unit, f"anthropic-ratelimit-{unit}-limit", f"anthropic-ratelimit-{unit}-remaining")
-        for unit in ("requests", "tokens", "input-tokens", "output-tokens")
-    ),
+    ("requests", "x-ratelimit-{}-requests", 60),  # OpenAI, and most others
+    ("tokens", "x-ratelimit-{}-tokens", 60),
+    ("tokens", "x-ratelimit-{}-project-tokens", 60),
+    ("requests", "anthropic-ratelimit-requests-{}", 60),
+    ("tokens", "anthropic-ratelimit-tokens-{}", 60),
+    ("tokens", "anthropic-ratelimit-input-tokens-{}", 60),
+    ("output", "anthropic-ratelimit-output-tokens-{}", 60),
+    ("requests", "x-ratelimit-{}-req-minute", 60),  # Mistral
+    ("tokens", "x-ratelimit-{}-tokens-minute", 60),
+    ("requests", "x-ratelimit-{}", 1),  # Together
+    ("tokens", "x-tokenlimit-{}", 1),
 ]
+_NAMES = [(unit, form.format("limit"), form.format("remaining"), seconds) for unit, form, seconds in _HEADERS]
 
 
-class Told(NamedTuple):
+class Stated(NamedTuple):
     """One limit, as it stood when the server had counted a request."""
 
-    per_minute: int
+    unit: str
+    limit: int
+    seconds: int
     remaining: int
 
+    def share_of(self, tokens: int) -> int:
+        """What a request takes. Its output is not known yet, so that limit only has to have some left."""
+        return {"requests": 1, "tokens": tokens, "output": 0}[self.unit]
 
-def limits_in(headers: Mapping[str, str]) -> dict[str, Told]:
-    """The limits that a response tells, by their unit."""
+
+def limits_in(headers: Mapping[str, str], provider: str | None) -> dict[str, Stated]:
+    """The limits that a response states, by the name of their header."""
     limits = {}
-    for unit, limit_header, remaining_header in _HEADERS:
-        if limit_header in headers:
-            limit, remaining = _count(headers[limit_header]), _count(headers.get(remaining_header, ""))
+    for unit, name, remaining_name, seconds in _NAMES:
+        if name in headers:
+            limit, remaining = _count(headers[name]), _count(headers.get(remaining_name, ""))
             if limit and remaining is not None:
-                limits[unit] = Told(limit, remaining)
+                is_daily = provider == "groq" and unit == "requests"
+                limits[name] = Stated(unit, limit, _DAY if is_daily else seconds, remaining)
     return limits
 
 
@@ -38,36 +54,45 @@ def _count(text: str) -> int | None:
 
 
 class Allowance:
-    """A bucket that refills steadily, as the provider's does. Each response corrects its level."""
+    """A bucket that refills steadily, as most providers' do. Each response corrects its level."""
 
-    def __init__(self, told: Told, taken_since: float, now: float) -> None:
-        self._per_second = told.per_minute / 60
-        self._size = told.remaining + 1.0  # providers do not tell it, so it is the most that was seen
-        self._level = told.remaining - taken_since
+    def __init__(self, stated: Stated, now: float) -> None:
+        self.stated = stated
+        self._size = stated.remaining + 1.0  # providers do not state it, so it is the most that was seen
+        self._level = float(stated.remaining)
         self._filled_at = now
         self._corrections = 0.0
 
-    def wait_for(self, amount: float, now: float) -> float:
-        """The seconds until there is room. An amount over the bucket's size has to find it full."""
-        self._refill(now)
-        needed = min(self._size, amount + _RESERVE * self._size)
-        return max(0.0, needed - self._level) / self._per_second
+    @property
+    def per_second(self) -> float:
+        return self.stated.limit / self.stated.seconds
 
-    def take(self, amount: float, now: float) -> float:
+    def wait_for(self, tokens: int, now: float) -> float:
+        """The seconds until there is room for a request. One over the bucket's size has to find it full."""
+        self._refill(now)
+        needed = min(self._size, self.stated.share_of(tokens) + _RESERVE * self._size)
+        return max(0.0, needed - self._level) / self.per_second
+
+    def can_never_take(self, tokens: int) -> bool:
+        """Our count of tokens is rough, so this goes only by a limit of a minute that was all but unused."""
+        stated = self.stated
+        return stated.seconds > 1 and stated.share_of(tokens) > stated.limit and stated.remaining > 0.95 * stated.limit
+
+    def take(self, tokens: int, now: float) -> float:
         """Counts a request. What it returns goes to `correct`, with that request's response."""
         self._refill(now)
-        self._level -= min(amount, self._per_second * 60)
+        self._level -= min(self.stated.share_of(tokens), self.stated.limit)
         return self._level - self._corrections
 
-    def correct(self, told: Told, expected: float, now: float) -> None:
+    def correct(self, stated: Stated, expected: float, now: float) -> None:
         """Moves the level by as much as it was wrong when that request was counted."""
         self._refill(now)
-        error = told.remaining - (expected + self._corrections)
-        self._per_second = told.per_minute / 60
-        self._size = max(self._size, told.remaining + 1.0)
+        error = stated.remaining - (expected + self._corrections)
+        self.stated = stated
+        self._size = max(self._size, stated.remaining + 1.0)
         self._corrections += error
         self._level += error
 
     def _refill(self, now: float) -> None:
-        self._level = min(self._size, self._level + (now - self._filled_at) * self._per_second)
+        self._level = min(self._size, self._level + (now - self._filled_at) * self.per_second)
         self._filled_at = now

@@ -1,68 +1,60 @@
-"""Holds requests in a queue until their endpoint's pacer lets them go."""
+"""Holds requests in a queue until their endpoint's pacer lets them go, and tells those that wait long what for."""
 
 import asyncio
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
-from time import monotonic
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from promptforge.models.failures import OVERLOADED, THROTTLED, TIMEOUT, RoundError
-from promptforge.models.pacing.allowance import limits_in
+from promptforge.models.failures import THROTTLED
 from promptforge.models.pacing.pacer import Pacer, Ticket
 
-LONGEST_WAIT = 120.0  # a server that asks for more fails that round, and holds up no other
+NOTICE_SECONDS = 3.0  # a wait that is longer is told of
+
+_FULL = "the model backend takes no more calls at once"
+
+
+def now() -> float:
+    """The event loop's time, which a simulation can stand in for."""
+    return asyncio.get_running_loop().time()
+
+
+class _Waiter(NamedTuple):
+    turn: asyncio.Future[Ticket]
+    tokens: int
+    at_once: int
+    on_wait: Callable[[str], None]
 
 
 class Gate:
     def __init__(self) -> None:
         self.pacer = Pacer()
-        self._queue: deque[tuple[asyncio.Future[Ticket], int, int]] = deque()  # with `tokens` and `at_once`
+        self.cause_of_pause = THROTTLED
+        self._queue: deque[_Waiter] = deque()
         self._onlookers: deque[asyncio.Future[None]] = deque()  # rounds that could go to another gate as well
         self._timer: asyncio.TimerHandle | None = None
+        self._notice: asyncio.TimerHandle | None = None  # runs from when the queue last moved
 
     @property
     def has_queue(self) -> bool:
         return bool(self._queue)
 
-    async def enter(self, tokens: int, at_once: int, is_retry: bool) -> Ticket:
-        """Waits for a request's turn. A retry has waited once already, and goes first."""
-        now = monotonic()
-        if not self._queue and not self.pacer.wait(tokens, now, at_once):
+    async def enter(self, tokens: int, at_once: int, goes_first: bool, on_wait: Callable[[str], None]) -> Ticket:
+        """Waits for a request's turn. `on_wait` is given the cause if the queue stands still."""
+        if not self._queue and not self.pacer.wait(tokens, now(), at_once):
             self.call_onlooker()
-            return self.pacer.send(tokens, now, at_once)
+            return self.pacer.send(tokens, now(), at_once)
         turn: asyncio.Future[Ticket] = asyncio.get_running_loop().create_future()
-        (self._queue.appendleft if is_retry else self._queue.append)((turn, tokens, at_once))
-        if self._queue[0][0] is turn:
-            self._let_go()
+        (self._queue.appendleft if goes_first else self._queue.append)(_Waiter(turn, tokens, at_once, on_wait))
+        if self._queue[0].turn is turn:
+            self.let_go()
         try:
             return await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
-                self.pacer.ended()
-            self._let_go()
+                self.pacer.ended(turn.result())
+            self.let_go()
             raise
-
-    def headers_arrived(self, ticket: Ticket, headers: Mapping[str, str]) -> None:
-        if limits := limits_in(headers):
-            self.pacer.told(ticket, limits, monotonic())
-
-    def reply_began(self, ticket: Ticket) -> None:
-        self.pacer.reply_began(ticket, monotonic())
-        self._let_go()
-
-    def failed(self, ticket: Ticket, error: RoundError, usual_wait: float) -> None:
-        """`usual_wait` is the pause after refusals that name none."""
-        now = monotonic()
-        if error.phrase == THROTTLED and (error.wait or 0) <= LONGEST_WAIT:
-            self.pacer.refused(ticket, error.wait, usual_wait, now)
-        elif error.phrase in (TIMEOUT, OVERLOADED):
-            self.pacer.overwhelmed(ticket, now)
-        else:
-            self.pacer.failed(now)
-
-    def leave(self) -> None:
-        self.pacer.ended()
-        self._let_go()
 
     def call_onlooker(self) -> None:
         """If nobody is queueing, wakes one round that is waiting for that."""
@@ -71,21 +63,38 @@ class Gate:
                 onlooker.set_result(None)
                 return
 
-    def _let_go(self) -> None:
+    def let_go(self) -> None:
+        """Sends what the pacer allows. Call it whenever the pacer has been told something."""
         if self._timer:
             self._timer.cancel()
             self._timer = None
         while self._queue:
-            turn, tokens, at_once = self._queue[0]
+            turn, tokens, at_once, _ = self._queue[0]
             if not turn.cancelled():
-                now = monotonic()
-                if wait := self.pacer.wait(tokens, now, at_once):
+                if wait := self.pacer.wait(tokens, now(), at_once):
                     if wait < math.inf:
-                        self._timer = turn.get_loop().call_later(wait, self._let_go)
+                        self._timer = turn.get_loop().call_later(wait, self.let_go)
+                    self._notice = self._notice or turn.get_loop().call_later(NOTICE_SECONDS, self._tell_cause)
                     return
-                turn.set_result(self.pacer.send(tokens, now, at_once))
+                turn.set_result(self.pacer.send(tokens, now(), at_once))
             self._queue.popleft()
+            if self._notice:
+                self._notice.cancel()
+                self._notice = None
         self.call_onlooker()
+
+    def _tell_cause(self) -> None:
+        if self.pacer.paused_until > now():
+            cause = self.cause_of_pause
+        elif self.pacer.is_full:
+            cause = _FULL
+        elif self._timer:
+            cause = THROTTLED
+        else:  # the model is at work, and only slow to begin
+            self._notice = None
+            return
+        for waiter in list(self._queue):
+            waiter.on_wait(cause)
 
 
 async def until_one_is_clear(gates: Sequence[Gate]) -> None:

@@ -1,258 +1,263 @@
 """When one endpoint may be sent its next request. It does no I/O, and is told the time.
 
-A request goes when all of these allow it: the limits in the server's headers (`allowance.py`), the rate found from its
-refusals (`RefusalRate`), the number in flight (`Window`), and any pause that the server asked for.
+Requests go ever faster until the endpoint objects, and each kind of objection sets one bound:
+
+    its headers state a limit       an `Allowance`, which is only a hint
+    429s                            a `Rate`, which is what it was seen to take
+    other failures                  a cap on the requests in flight, which is how many it was holding
+    replies that begin late         a cap on the requests whose replies have not begun
+
+A lone failure may be bad luck, and sets nothing. Several close together begin a pause, after which one request goes
+alone. If that fails too, the pause doubles. No bound is cut by a factor, so none can be worn down by chance, and each
+creeps up in case the endpoint's has. `bench/simulation.py` tries all this on providers drawn at random.
 """
 
 import math
 from collections import deque
 from collections.abc import Mapping
+from itertools import takewhile
 
-from promptforge.models.pacing.allowance import Allowance, Told
+from promptforge.models.pacing.allowance import Allowance, Stated
 
-# For `RefusalRate`.
-_FEWEST_MEASURED = 8  # requests
-_SLOW_MEASURE_SECONDS = 3.0  # after this long, two requests will do
-_MEASURES_KEPT = 32
-_RECENT_SECONDS = 2.0
-_IDLE_SECONDS = 5.0
-# With no refusal, the rate doubles after this many requests or seconds, and ever faster from then on.
-_DOUBLING_REQUESTS, _DOUBLING_SECONDS = 300, 120
-_QUICKEST_DOUBLING_SECONDS = 6  # however many requests that is
-_MOST_DOUBLINGS = 10
+FIRST_WIDTH = 8  # requests at once, until a reply begins
+FIRST_WAIT, LONGEST_BACKOFF = 0.5, 8.0
 
-# For `Window`.
-FIRST_SIZE = 8
-LARGEST_SIZE = 4096
-_FAST_GROWTH, _SLOW_GROWTH = 2.0, 0.5  # for each prompt reply, before and after the first sign of a queue
-_NOISE_SECONDS = 0.1
-_SHORTEST_ROUND, _LONGEST_ROUND = 4, 32  # replies
-
-# For `Pacer`.
+_MINUTE = 60.0  # the longest time over which a rate is taken to be counted
 _SHORTEST_SLEEP = 0.001
 _CATCH_UP_SECONDS = 0.02  # timers fire late, and that must not lower the rate
-_BURST_SPACING = 0.001  # a burst that is counted long before it can all be sent would be counted wrongly
-_QUICK_SERVER_SECONDS = 0.05
-_MOST_UNHEARD = 512  # requests sent in the time that a reply takes to begin, while no limit is known
+_TRIP_SECONDS = 0.1  # to the server and back
+_QUICK_RATE = 4  # requests a second
 _FALSE_START_SECONDS = 0.05
-_THICK_REFUSALS, _AMONG_REQUESTS = 3, 12
+_CLOSE_TOGETHER = {"throttle": 12, "fault": 4}  # three failures among this many requests are no bad luck
+_REPLIES_TO_RAISE_CAP = 60  # by one, and ever faster from then on
 
-
-class RefusalRate:
-    """The rate of requests that an endpoint takes, found from its 429s.
-
-    A refusal means that the server's bucket was empty. So what it took between two refusals is at most its rate, and is
-    exactly that if we kept it busy. The best recent measure is the rate to keep, and it creeps up in case the limit
-    has.
-    """
-
-    def __init__(self) -> None:
-        self._rate: float | None = None
-        self._set_at, self._sent_since = 0.0, 0
-        self._measures: deque[float] = deque(maxlen=_MEASURES_KEPT)
-        self._sent_times: deque[float] = deque(maxlen=1024)
-        self._start: tuple[int, float] | None = None  # the number and time of the request that a measure starts from
-        self._refused = 0  # since then
-
-    def per_second(self, now: float) -> float | None:
-        """None if no limit is known, or the last sign of one is long past."""
-        if self._rate is None:
-            return None
-        requests = max(_DOUBLING_REQUESTS, self._rate * _QUICKEST_DOUBLING_SECONDS)
-        doublings = (self._sent_since / requests) ** 2 + ((now - self._set_at) / _DOUBLING_SECONDS) ** 2
-        return self._rate * 2.0**doublings if doublings < _MOST_DOUBLINGS else None
-
-    def sent(self, now: float, idle_seconds: float) -> None:
-        """`idle_seconds` is for how long a request could have gone, and none did."""
-        self._sent_times.append(now)
-        self._sent_since += 1
-        if idle_seconds > _IDLE_SECONDS:
-            self._start = None
-
-    def count_refusal(self) -> None:
-        self._refused += 1
-
-    def limit_reached(self, number: int, sent_at: float, now: float) -> None:
-        """Takes the first refused request of a spell of them, before it is counted."""
-        if self._start is None or (self._rate is not None and self.per_second(now) is None):
-            # What went just now includes the server's allowance for a burst, so this errs on the high side.
-            recent = sum(time > now - _RECENT_SECONDS for time in self._sent_times)
-            self._rate = recent / _RECENT_SECONDS if recent > _FEWEST_MEASURED else None
-            self._measures.clear()
-            self._start, self._refused = (number, sent_at), 0
-        else:
-            taken, seconds = number - self._start[0] - self._refused, sent_at - self._start[1]
-            if seconds > 0 and taken >= (2 if seconds > _SLOW_MEASURE_SECONDS else _FEWEST_MEASURED):
-                self._measures.append(taken / seconds)
-                self._rate = max(self._measures)
-                self._start, self._refused = (number, sent_at), 0
-        self._set_at, self._sent_since = now, 0
-
-
-class Window:
-    """How many requests may be in flight, found from how long their replies take to begin.
-
-    The window grows with each reply that begins promptly. When a whole round of them begin late, even the luckiest, the
-    server has a standing queue, and the window is halved. If the server has only become slower, halving ends with a
-    request that goes alone, and its wait is the new measure of prompt.
-    """
-
-    def __init__(self) -> None:
-        self.size: float = FIRST_SIZE
-        self.usual_wait: float | None = None  # for a reply to begin, with no queue
-        self._growth = _FAST_GROWTH
-        self._round: list[float] = []
-        self._shrunk_at = float("-inf")
-
-    def reply_began(self, sent_at: float, went_alone: bool, in_flight: int, now: float) -> None:
-        wait = now - sent_at
-        if went_alone or self.usual_wait is None:
-            self.usual_wait = wait
-            self._round.clear()
-        longest_prompt_wait = 2 * self.usual_wait + _NOISE_SECONDS
-        if wait <= longest_prompt_wait:
-            self.grow(in_flight)
-        if sent_at < self._shrunk_at:
-            return  # it tells of the window before
-        self._round.append(wait)
-        if len(self._round) >= max(_SHORTEST_ROUND, min(self.size, _LONGEST_ROUND)):
-            waits, self._round = sorted(self._round), []
-            self.usual_wait = min(self.usual_wait, waits[len(waits) // 2])
-            if waits[0] > longest_prompt_wait:
-                self.shrink(sent_at, in_flight, now)
-
-    def grow(self, in_flight: int) -> None:
-        """A window that is mostly unused has not been shown to be safe, and stays as it is."""
-        if 2 * in_flight >= self.size:
-            self.size = min(LARGEST_SIZE, self.size + self._growth)
-
-    def shrink(self, sent_at: float, in_flight: int, now: float) -> None:
-        """Halves the window, once for all the requests that were in flight together."""
-        if sent_at >= self._shrunk_at:
-            self.size = max(1.0, min(self.size, max(in_flight, FIRST_SIZE)) / 2)
-            self._growth, self._shrunk_at = _SLOW_GROWTH, now
-            self._round.clear()
-
-    def open(self) -> None:
-        self.size = LARGEST_SIZE
+_FEWEST_MEASURED, _SLOW_MEASURE_SECONDS = 8, 3.0  # a measure of the rate takes that many requests, or that long
+_MEASURES_KEPT = 4
+_IDLE_SECONDS, _LONG_WAIT_SECONDS = 5.0, 4.0
+_DOUBLING_REQUESTS, _DOUBLING_SECONDS = 300, 40  # with no refusal, and ever faster from then on
+_MOST_DOUBLINGS = 10
+_SHARE_OF_STATED = 0.97
 
 
 class Ticket:
     """One request that was let go."""
 
-    __slots__ = ("expected", "number", "sent_at", "tokens", "tokens_so_far", "went_alone")
+    __slots__ = ("begun_before", "expected", "has_failed", "number", "sent_at", "tokens")
 
-    def __init__(self, number: int, sent_at: float, tokens: int, tokens_so_far: int, went_alone: bool) -> None:
-        self.number, self.sent_at, self.went_alone = number, sent_at, went_alone
-        self.tokens, self.tokens_so_far = tokens, tokens_so_far
-        self.expected: dict[str, float] = {}  # by unit, what each allowance made of it
+    def __init__(self, number: int, sent_at: float, tokens: int, begun_before: int) -> None:
+        self.number, self.sent_at, self.tokens = number, sent_at, tokens
+        self.begun_before = begun_before  # the count of all replies that had begun
+        self.expected: dict[str, float] = {}  # what each allowance made of it
+        self.has_failed = False
+
+
+class Rate:
+    """The requests a second that an endpoint takes, found from its 429s.
+
+    A refusal means that nothing was left. So what it took between two refusals is at most its rate, and is exactly that
+    if we kept it busy. And what it took in the minute before a refusal, it will take again as that grows a minute old.
+    """
+
+    def __init__(self) -> None:
+        self.taken_since = 0  # the latest pause
+        self._refused_at = -math.inf
+        self._measures: deque[float] = deque(maxlen=_MEASURES_KEPT)
+        self._taken = 0
+        self._start: tuple[int, float] | None = None  # `_taken` and the time, where a measure starts
+        self._last_minute: deque[float] = deque()
+        self._in_a_minute = 0
+
+    def per_second(self, now: float, stated: float) -> float:
+        doublings = (self.taken_since / _DOUBLING_REQUESTS) ** 2 + ((now - self._refused_at) / _DOUBLING_SECONDS) ** 2
+        if doublings > _MOST_DOUBLINGS:
+            return math.inf
+        is_renewed = self._taken_in_last_minute(now) < self._in_a_minute
+        measured = max(self._measures) * 2.0**doublings if self._measures and not is_renewed else math.inf
+        return min(measured, _SHARE_OF_STATED * stated)
+
+    def sent(self, now: float) -> None:
+        self._taken += 1
+        self.taken_since += 1
+        self._last_minute.append(now)
+        self._taken_in_last_minute(now)
+
+    def interrupt_measure(self) -> None:
+        """The endpoint has not been kept busy."""
+        self._start = None
+
+    def not_taken(self) -> None:
+        self._taken -= 1
+        if self._last_minute:
+            self._last_minute.pop()
+        self._in_a_minute = min(self._in_a_minute, len(self._last_minute))
+
+    def limit_reached(self, now: float, is_new: bool, is_long: bool) -> None:
+        """`is_new` unless nothing was taken since the last time. `is_long` if the wait points to a long window."""
+        if self._start is None:
+            self._start = self._taken, now
+            self._measures.clear()
+        taken, seconds = self._taken - self._start[0], now - self._start[1]
+        if is_new and seconds > 0 and taken >= (1 if seconds > _SLOW_MEASURE_SECONDS else _FEWEST_MEASURED):
+            self._measures.append(taken / seconds)
+            self._start = self._taken, now
+        if is_long:
+            self._in_a_minute = self._taken_in_last_minute(now)
+        self._refused_at, self.taken_since = now, 0
+
+    def _taken_in_last_minute(self, now: float) -> int:
+        while self._last_minute and self._last_minute[0] < now - _MINUTE:
+            self._last_minute.popleft()
+        return len(self._last_minute)
 
 
 class Pacer:
     """Each `send` is followed by one `ended`, with what became of the request told in between."""
 
     def __init__(self) -> None:
-        self.in_flight = 0
+        self.in_flight: dict[Ticket, None] = {}  # the oldest first
         self.paused_until = -math.inf
-        self.allowances: dict[str, Allowance] = {}  # by unit
-        self._window = Window()
-        self._refusal_rate = RefusalRate()
-        self._sent = self._tokens_sent = 0
+        self.allowances: dict[str, Allowance] = {}
+        self._rate = Rate()
+        self._sent = self._latest_stated = 0  # numbers of requests
         self._next_send = -math.inf
-        self._latest_told = 0  # the number of the newest request whose response told limits
-        self._sent_before_pause = 0
-        self._latest_refused: deque[int] = deque(maxlen=_THICK_REFUSALS)
-        self._has_answered = False
+        self._unheard: dict[Ticket, None] = {}  # those in flight whose replies have not begun
+        self._most_unheard: float = FIRST_WIDTH
+        self._quickest = math.inf  # of the times until a reply began, since a request last went alone
+        self._begun = self._begun_at_cap = 0
+        self._cap = math.inf
+        self._held = 0  # in flight, at the latest failure that was not of a probe
+        self._latest_failed: dict[str, deque[int]] = {kind: deque(maxlen=3) for kind in _CLOSE_TOGETHER}
+        self._paused_for = ""
+        self._probe = 0  # the number of the first request after the latest pause
+        self._backoff = self._probe_seconds = 0.0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether as many requests are in flight as the endpoint was seen to hold."""
+        return len(self.in_flight) + 1 > self._cap + ((self._begun - self._begun_at_cap) / _REPLIES_TO_RAISE_CAP) ** 4
 
     def wait(self, tokens: int, now: float, at_once: int = 0) -> float:
         """The seconds until a request may go: 0 for now, and infinity for when another has begun or ended.
 
         `at_once` is a width that the user chose, which needs no finding out.
         """
-        if self.in_flight >= max(self._window.size, at_once):
+        if self.is_full or (len(self._unheard) + 1 > self._most_unheard and len(self.in_flight) >= at_once):
             return math.inf
         wait = max(self.paused_until, self._next_send) - now
-        for unit, allowance in self.allowances.items():
-            wait = max(wait, allowance.wait_for(_amount(unit, 1, tokens), now))
+        for allowance in self.allowances.values():
+            # Headers can be wrong, and only a response corrects them, so they hold nothing up for over a minute.
+            wait = max(wait, min(allowance.wait_for(tokens, now), self._next_send + _MINUTE - now))
         return wait if wait >= _SHORTEST_SLEEP else 0.0
 
     def send(self, tokens: int, now: float, at_once: int = 0) -> Ticket:
         self._sent += 1
-        self._tokens_sent += tokens
-        ticket = Ticket(self._sent, now, tokens, self._tokens_sent, went_alone=not self.in_flight)
-        self.in_flight += 1
-        for unit, allowance in self.allowances.items():
-            ticket.expected[unit] = allowance.take(_amount(unit, 1, tokens), now)
-        self._refusal_rate.sent(now, idle_seconds=now - max(self._next_send, self.paused_until))
+        ticket = Ticket(self._sent, now, tokens, self._begun)
+        self.in_flight[ticket] = self._unheard[ticket] = None
+        for name, allowance in self.allowances.items():
+            ticket.expected[name] = allowance.take(tokens, now)
+        self._rate.sent(now)
+        if now - max(self._next_send, self.paused_until) > _IDLE_SECONDS:
+            self._rate.interrupt_measure()
         self._next_send = max(self._next_send, now - _CATCH_UP_SECONDS) + self._spacing(now, at_once)
+        if ticket.number == self._probe:
+            self._next_send = max(self._next_send, now + self._probe_seconds)
         return ticket
 
-    def told(self, ticket: Ticket, limits: Mapping[str, Told], now: float) -> None:
+    def stated(self, ticket: Ticket, limits: Mapping[str, Stated], now: float) -> None:
         """Takes the limits in a response's headers, unless a later request's are known."""
-        if ticket.number < self._latest_told:
+        if ticket.number < self._latest_stated:
             return
-        self._latest_told = ticket.number
-        for unit, told in limits.items():
-            if unit in ticket.expected:
-                self.allowances[unit].correct(told, ticket.expected[unit], now)
-            elif unit not in self.allowances:
-                since = _amount(unit, self._sent - ticket.number, self._tokens_sent - ticket.tokens_so_far)
-                self.allowances[unit] = Allowance(told, since, now)
+        self._latest_stated = ticket.number
+        for name, stated in limits.items():
+            if name in ticket.expected:
+                self.allowances[name].correct(stated, ticket.expected[name], now)
+            else:
+                allowance = self.allowances[name] = Allowance(stated, now)
+                for later in self.in_flight:
+                    if later.number > ticket.number:
+                        later.expected[name] = allowance.take(later.tokens, now)
 
-    def reply_began(self, ticket: Ticket, now: float) -> None:
-        if not self.allowances:
-            self._window.reply_began(ticket.sent_at, ticket.went_alone, self.in_flight, now)
-        elif self._has_answered:
-            self._window.grow(self.in_flight)
-        else:
-            self._window.open()
-        self._has_answered = True
+    def reply_began(self, ticket: Ticket, now: float, queue_seconds: float) -> None:
+        """A server that states its limits refuses what is too much. Any other may queue it in silence.
 
-    def refused(self, ticket: Ticket, asked_wait: float | None, usual_wait: float, now: float) -> None:
-        """Takes a 429. One that names no wait may be bad luck, so only several close together stop everyone."""
-        self._latest_refused.append(ticket.number)
-        latest = self._latest_refused
-        are_thick = len(latest) == _THICK_REFUSALS and max(latest) - min(latest) < _AMONG_REQUESTS
-        if asked_wait is not None or are_thick:
-            self.paused_until = max(self.paused_until, now + (usual_wait if asked_wait is None else asked_wait))
-            if ticket.number > self._sent_before_pause:
-                self._sent_before_pause = self._sent
-                self._slow_down(ticket, now)
-        self._refusal_rate.count_refusal()
+        It has just shown how fast it works off a queue. And it is working on every request that this one overtook.
+        `queue_seconds` is for how long a request may be left in that queue. If the server has only become slower,
+        the cap falls until a request goes alone, and that one shows it.
+        """
+        del self._unheard[ticket]
+        wait = max(now - ticket.sent_at, _SHORTEST_SLEEP)
+        is_alone = self._begun == ticket.begun_before  # so it stood behind no other
+        self._quickest = wait if is_alone else min(self._quickest, wait)
+        self._begun += 1
+        if self.allowances:
+            self._most_unheard = math.inf
+            return
+        bearable = max(queue_seconds, 3 * self._quickest)
+        overtaken = takewhile(lambda other: other.sent_at < ticket.sent_at - _TRIP_SECONDS, self._unheard)
+        shown = max((self._begun - ticket.begun_before) / wait * bearable, 3 * len(list(overtaken)))
+        self._most_unheard = max(FIRST_WIDTH if is_alone else 1, shown, 0.9 * self._most_unheard)
 
-    def overwhelmed(self, ticket: Ticket, now: float) -> None:
-        """Takes a timeout, or the server's word that it is overloaded."""
-        self._window.shrink(ticket.sent_at, self.in_flight, now)
+    def throttled(self, ticket: Ticket, asked_wait: float | None, now: float) -> None:
+        """Takes a 429, once its request has ended."""
+        self._rate.not_taken()
+        # At a quick and steady pace, jitter alone brings some refusals, and their wait is rounded up to a second.
+        is_quick = _QUICK_RATE < self._pace(now) < math.inf
+        is_for_all = (asked_wait or 0) > (1 if is_quick else 0)
+        if not (self._is_no_accident(ticket, "throttle") or is_for_all):
+            return
+        is_explained = any(allowance.wait_for(ticket.tokens, now) for allowance in self.allowances.values())
+        if ticket.number >= self._probe and not is_explained:
+            is_long = (asked_wait or self._backoff) >= _LONG_WAIT_SECONDS
+            self._rate.limit_reached(now, is_new=ticket.number > self._probe, is_long=is_long)
+        self._pause(ticket, "throttle", asked_wait, now)
 
-    def failed(self, now: float) -> None:
-        """Takes any other failure. If nothing has worked yet, the run gets a moment to stop before more is sent."""
-        if not self._has_answered:
+    def failed(self, ticket: Ticket, asked_wait: float | None, now: float, is_waited_out: bool) -> None:
+        """Takes any other failure, once its request has ended. Calls that have few attempts must not queue for them."""
+        if self._quickest == math.inf:  # nothing has worked yet, so the run gets a moment to stop before more is sent
             self._next_send = max(self._next_send, now + _FALSE_START_SECONDS)
+        if not self._is_no_accident(ticket, "fault"):
+            return
+        is_down = len(self.in_flight) <= self._held / 2  # so the number in flight is not the cause
+        self._cap, self._begun_at_cap = math.inf if is_down else len(self.in_flight), self._begun
+        self._rate.interrupt_measure()
+        if is_waited_out:
+            self._pause(ticket, "fault", asked_wait, now)
 
-    def ended(self) -> None:
-        self.in_flight -= 1
+    def timed_out(self) -> None:
+        """It may have been lost in a queue that we made too long."""
+        self._most_unheard = FIRST_WIDTH
 
-    def _slow_down(self, ticket: Ticket, now: float) -> None:
-        if any(limit.wait_for(_amount(unit, 1, ticket.tokens), now) for unit, limit in self.allowances.items()):
-            return  # the headers explain the refusal, and the allowance has been corrected
-        self._refusal_rate.limit_reached(ticket.number, ticket.sent_at, now)
-        if self._refusal_rate.per_second(now) is None:
-            self._window.shrink(ticket.sent_at, self.in_flight, now)
+    def ended(self, ticket: Ticket) -> None:
+        self.in_flight.pop(ticket, None)
+        self._unheard.pop(ticket, None)
+
+    def _is_no_accident(self, ticket: Ticket, kind: str) -> bool:
+        """Notes a failure."""
+        if ticket.number != self._probe:
+            self._held = len(self.in_flight)
+        latest = self._latest_failed[kind]
+        latest.append(ticket.number)
+        are_close = len(latest) == latest.maxlen and max(latest) - min(latest) < _CLOSE_TOGETHER[kind]
+        return are_close or (ticket.number <= self._probe and kind == self._paused_for)
+
+    def _pause(self, ticket: Ticket, kind: str, asked_wait: float | None, now: float) -> None:
+        """Requests that were on their way together are one failure."""
+        if ticket.number >= self._probe:
+            self._backoff = min(LONGEST_BACKOFF, 2 * self._backoff) if ticket.number == self._probe else FIRST_WAIT
+            self._probe, self._rate.taken_since = self._sent + 1, 0
+            self._probe_seconds = min(1.0, 2 * (now - ticket.sent_at) + _CATCH_UP_SECONDS)
+        self.paused_until, self._paused_for = max(self.paused_until, now + (asked_wait or self._backoff)), kind
+
+    def _pace(self, now: float) -> float:
+        """In requests a second, which is infinite until there has been a 429."""
+        limits = (own for own in self.allowances.values() if own.stated.unit == "requests")
+        stated = min((own.per_second for own in limits if own.stated.seconds <= _MINUTE), default=math.inf)
+        return self._rate.per_second(now, stated)
 
     def _spacing(self, now: float, at_once: int) -> float:
         """The seconds between requests. Spread out, only a few are on their way when an unknown limit is met."""
-        if rate := self._refusal_rate.per_second(now):
-            return 1 / rate
-        if self.allowances:
-            return _BURST_SPACING
-        usual_wait = self._window.usual_wait or 0.0
-        if usual_wait < _QUICK_SERVER_SECONDS or self.in_flight <= max(FIRST_SIZE, at_once):
-            return 0.0
-        return usual_wait / min(self._window.size, _MOST_UNHEARD)
-
-
-def _amount(unit: str, requests: int, tokens: int) -> int:
-    """What requests take from a limit. Their output is not known yet, so that limit only has to have some left."""
-    if unit == "requests":
-        return requests
-    return 0 if unit == "output-tokens" else tokens
+        spacing = 1 / self._pace(now)
+        if len(self.in_flight) <= max(FIRST_WIDTH, at_once) and not self._probe:
+            return spacing
+        ramp = min(self._quickest, _TRIP_SECONDS) / (FIRST_WIDTH + self._rate.taken_since / FIRST_WIDTH)
+        return max(spacing, ramp)

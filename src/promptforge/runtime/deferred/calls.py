@@ -156,7 +156,7 @@ class DeferredCalls:
                 call.may_park = False  # a resumed run would forget what has been tried
                 if error.transient:
                     call.failures += 1
-                    if call.failures >= model.attempts:
+                    if call.failures >= (model.attempts or model.usual_attempts):
                         raise failure from None
                 elif not adapt(node, request, body, error):
                     if not (call.may_be_marked and error.phrase == REJECTED and error.status in (400, 422)):
