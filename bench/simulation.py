@@ -5,6 +5,7 @@ It prints the spread of a job's time over the least that its provider allows, an
 
 import asyncio
 import json
+import math
 import random
 import selectors
 import statistics
@@ -21,7 +22,7 @@ from promptforge.models.client import ModelClient
 from promptforge.models.failures import CONNECTION, TIMEOUT, RoundError, from_status
 
 WIDTH = 512  # calls under way, as in a run with no setting
-REPLY = b'data: {"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]}\n\n'
+TOKENS_A_SECOND = 200  # at which replies are written
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
@@ -47,13 +48,15 @@ class Wire:
 
     def __init__(self, provider):
         self.provider = provider
+        self.usages = []  # of every reply, as the provider bills it
 
     def route(self, address, headers):
         return address
 
     async def stream(self, route, body, reader, patience, progress, unwrap):
         provider, loop = self.provider, asyncio.get_running_loop()
-        row = provider.rows[int(json.loads(body)["messages"][0]["content"].split()[0])]
+        request = json.loads(body)
+        row = provider.rows[int(request["messages"][0]["content"].split()[0])]
 
         async def begin():
             clock.reschedule(None)
@@ -69,13 +72,20 @@ class Wire:
                 raise RoundError(CONNECTION)
             progress.headers_arrived(verdict.headers)
             raise from_status(verdict.status, verdict.headers, b"{}")
+        length = math.ceil(row.writing * TOKENS_A_SECOND)
+        usage = {"prompt_tokens": row.tokens, "completion_tokens": min(length, request.get("max_tokens") or length)}
+        self.usages.append(usage)
         try:
             async with asyncio.timeout(patience) as clock:
                 await provider.work(row, begin)
         except TimeoutError:
             raise RoundError(TIMEOUT) from None
         await asyncio.sleep(provider.network)
-        reader.feed(REPLY)
+        choice = {
+            "delta": {"content": "ok"},
+            "finish_reason": "length" if usage["completion_tokens"] < length else "stop",
+        }
+        reader.feed(f"data: {json.dumps({'choices': [choice], 'usage': usage})}\n\n".encode())
 
 
 class Result(NamedTuple):
@@ -95,15 +105,19 @@ class Caller:
     """The real client, with one model at that provider. `settings` are the model's."""
 
     def __init__(self, provider, **settings):
-        self.provider, self.client = provider, ModelClient(Limits(), transport=Wire(provider))
+        self.provider, self.wire = provider, Wire(provider)
+        self.client = ModelClient(Limits(), transport=self.wire)
         kind = "deepseek" if provider.is_hosted else None
         self.spec = ModelSpec("m", "m", kind, ("http://127.0.0.1:9/v1",), api_key="made-up", **settings)
 
+    def request(self, number):
+        text = f"{number} ".ljust(4 * self.provider.rows[number].tokens - 100, "x")
+        return {"role": "w", "messages": [{"role": "user", "content": text}]}
+
     async def call(self, number, watcher=None):
         """Gives the error, if the call fails."""
-        text = f"{number} ".ljust(4 * self.provider.rows[number].tokens - 100, "x")
         try:
-            await self.client.complete([self.spec], {"messages": [{"role": "user", "content": text}]}, None, watcher)
+            await self.client.complete([self.spec], self.request(number), None, watcher)
         except EffectError as error:
             return error
 

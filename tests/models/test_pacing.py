@@ -3,13 +3,23 @@
 import asyncio
 import math
 import random
+from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 from providers import Limit, Provider, Row, Verdict, drawn, rough
-from simulation import Caller, in_virtual_time, simulate
+from simulation import TOKENS_A_SECOND, WIDTH, Caller, in_virtual_time, simulate
 
+from promptforge.config.settings import Prices
+from promptforge.contract.effects import Effect
+from promptforge.contract.errors import PromptError
+from promptforge.cost.budget import Budget
+from promptforge.cost.forecast import Sample
+from promptforge.cost.prices import PriceList
 from promptforge.models.pacing.allowance import Stated, limits_in
 from promptforge.models.pacing.pacer import FIRST_WIDTH
+from promptforge.runtime.rounds import Rounds, with_limit
+from promptforge.runtime.routes import Routes
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +52,48 @@ def test_no_row_is_lost_or_paid_for_twice_on_a_provider_drawn_at_random(seed):
     result = simulate(provider, seed)
     assert not result.errors and provider.counts["taken"] == len(provider.rows)
     assert result.seconds < 2.5 * result.seconds / result.ratio + 20
+
+
+class BoundedCaller(Caller):
+    """Its calls go through a run's rounds, which keep the account."""
+
+    async def keep_to(self, budget):
+        permits = asyncio.Semaphore(WIDTH)
+        resources = SimpleNamespace(
+            connection_permits=permits, prices=PriceList(), resting={}, samples=defaultdict(Sample)
+        )
+        spec, hooks = SimpleNamespace(program=SimpleNamespace(path="p.md")), SimpleNamespace(call_permits=None)
+        session = SimpleNamespace(resources=resources, spec=spec, hooks=hooks, run_id="r", publish=lambda _: None)
+        self.rounds = Rounds(session, Routes({"w": [self.spec]}))
+        await self.rounds.keep_to(budget)
+
+    async def call(self, number, watcher=None):
+        def send(models, limit, ledger):
+            return self.client.complete(models, with_limit(request, limit), None, ledger)
+
+        request = self.request(number)
+        try:
+            await self.rounds.complete(Effect("0", number, "chat", request), send)
+        except PromptError as error:
+            return error
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_bound_on_cost_holds_on_a_provider_drawn_at_random(seed):
+    def dollars(prompt_tokens, completion_tokens):
+        return (3 * prompt_tokens + 15 * completion_tokens) / 1e6
+
+    async def story():
+        await caller.keep_to(Budget(bound))
+        return await caller.job(range(len(provider.rows)))
+
+    provider, share = drawn(seed), random.Random(seed).choice([0.1, 0.5, 0.9, 3])
+    caller = BoundedCaller(provider, prices=Prices(3, 15))
+    costs = [dollars(row.tokens, row.writing * TOKENS_A_SECOND) for row in provider.rows]
+    bound = share * sum(costs)
+    errors = in_virtual_time(story(), seed)
+    assert sum(dollars(**usage) for usage in caller.wire.usages) <= bound + max(bound / 10, *costs)
+    assert {error.reason for error in errors} == ({"budget"} if share < 1 else set())
 
 
 @pytest.mark.parametrize("name", rough())
