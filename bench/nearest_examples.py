@@ -49,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rows", type=int, default=80)
+    parser.add_argument("--rows", type=int, default=60)
     parser.add_argument("--prompts", nargs="+", default=["none", "fixed", "nearest"])
     options, for_eval = parser.parse_known_args()
     folder, train, test = options.folder, banking77.read(options.data, "train"), banking77.read(options.data, "test")

@@ -287,6 +287,7 @@ def test_an_eval_does_not_find_a_row_among_its_own_examples(embeddings, server, 
     ran = cli("eval", "e.eval.yaml", "--files", "d", "--embeddings", embeddings, "--out", "o.jsonl")
     with open("o.jsonl") as lines:
         assert sorted(json.loads(line)["result"] for line in lines) == ["help", "valve"]
+    assert " ms" not in ran.stdout  # an embedding is not the call whose time a variant is judged by
     assert "d/e.csv holds the row that is being scored" in ran.stderr
     assert run_json("p.md", "--files", "d", "-a", "q=My laptop broke", "--embeddings", embeddings)["result"] == "it"
 
