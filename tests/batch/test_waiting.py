@@ -43,6 +43,17 @@ def test_python_gets_one_event(limited, write):
     assert [event.text for event in events if event.kind == "delay"] == [NOTICE]
 
 
+@pytest.mark.parametrize("job", ["batch", "eval"])
+def test_a_job_in_python_gets_one_event(limited, write, job):
+    events, file, data = [], write("p.md", ASK), write("d.csv", "q\na\nb\nc\n")
+    if job == "batch":
+        promptforge.batch(file, data, out=data.with_name("out.jsonl"), on_event=events.append)
+    else:
+        path = write("e.yaml", "promptforge_eval: 1\nfiles: [p.md]\ndata: d.csv\nscores: {any: result ~= ''}\n")
+        promptforge.evaluate(path, on_event=events.append)
+    assert [(event.kind, event.text) for event in events] == [("delay", NOTICE)]
+
+
 def test_requests_over_the_whole_allowance_do_not_stop_a_batch(server, batch):
     refusal = {"status": 429, "body": "Request too large for m on tokens per min (TPM): Limit 30000, Requested 32001."}
     server.script = lambda request: refusal if int(last_text(request)) < 10 else None

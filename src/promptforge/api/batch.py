@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import isawaitable
 from pathlib import Path
@@ -16,6 +16,7 @@ from promptforge.api.result import add_notes
 from promptforge.base.threads import in_thread, on_loop
 from promptforge.checks.plugin_globals import without_plugin_globals
 from promptforge.contract.errors import with_place
+from promptforge.contract.events import Emit
 from promptforge.contract.program import Program
 from promptforge.contract.spec import BATCH
 from promptforge.cost.usage import Totals
@@ -45,10 +46,15 @@ class BatchResult:
 class BatchCall:
     """It is made on the caller's loop, where the caller's functions run, and does its work on its runtime's."""
 
-    def __init__(self, file: Path | Program, data: Path, out: Path, options: BatchOptions) -> None:
+    def __init__(
+        self, file: Path | Program, data: Path, out: Path, options: BatchOptions, on_event: Emit | None = None
+    ) -> None:
         self._file, self._data, self._out, self._on_row = file, data, out, options.get("on_row")
         self._given = field_values(BATCH, options) | {"out": out}
-        self._hooks, self._callers_loop = function_hooks(options), asyncio.get_running_loop()
+        self._hooks, self._callers_loop = (
+            replace(function_hooks(options), on_event=on_event),
+            asyncio.get_running_loop(),
+        )
         self._warnings: list[str] = []
 
     async def run(self, runtime: Runtime) -> BatchResult:

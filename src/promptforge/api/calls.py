@@ -177,8 +177,9 @@ class Calls:
         """Runs a file for each row of `data` that has no success in `out` yet. A row's failure raises nothing."""
         with in_python_terms():
             source, config = file_and_config(file, options.get("config"))
-            call = BatchCall(source, Path(data), Path(out), self._with_own_model(options))
-            return await self._host.use(config, call.run)
+            callbacks = Callbacks({"on_event": options.get("on_event")}, None, None)
+            call = BatchCall(source, Path(data), Path(out), self._with_own_model(options), callbacks.hooks().on_event)
+            return await callbacks.report_events_of(self._host.use(config, call.run))
 
     async def aestimate_batch(
         self, file: StrPath | Prompt, data: StrPath, *, out: StrPath, **options: Unpack[BatchOptions]
@@ -193,8 +194,10 @@ class Calls:
         """Runs an eval file, paying only for what has changed. An unmet `require` only leaves `ok` false."""
         with in_python_terms():
             options = self._with_own_model(options)
-            work = partial(run_eval, Path(path), field_values(EVAL, options), function_hooks(options))
-            return await self._host.use(options.get("config"), work)
+            callbacks = Callbacks({"on_event": options.get("on_event")}, None, None)
+            hooks = replace(function_hooks(options), on_event=callbacks.hooks().on_event)
+            work = partial(run_eval, Path(path), field_values(EVAL, options), hooks)
+            return await callbacks.report_events_of(self._host.use(options.get("config"), work))
 
     async def acheck(self, *paths: StrPath, config: StrPath | None = None, fix: bool = False) -> list[FileFinding]:
         """Finds the mistakes in these files and folders, running nothing. `fix` first makes the certain edits."""

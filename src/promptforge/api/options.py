@@ -112,6 +112,7 @@ class _JobOptions(_NewRunOptions, total=False):
     record: bool
     temporal: str | None
     task_queue: str
+    on_event: Callable[[Event], object] | None  # is given only `delay` events
 
 
 class BatchOptions(_JobOptions, total=False):
@@ -137,8 +138,8 @@ _OTHER_KEYWORDS = {
     DRY_RUN: _CALLBACKS,
     RESUME: _CALLBACKS | {"answer", "question", "reason"},
     UPDATE: _CALLBACKS,
-    BATCH: {"plugins", "on_row"},
-    EVAL: {"plugins"},
+    BATCH: {"plugins", "on_event", "on_row"},
+    EVAL: {"plugins", "on_event"},
 }
 
 

@@ -247,7 +247,10 @@ class Runner:
                     self._note(f"After a stop, {self._again} to collect the replies.")
                 self._said[event.text] = event.batch
             elif type(event) is events.Delayed and self._delays.is_news(event):
-                self._note(event.text)
+                if self._hooks.on_event:
+                    self._hooks.on_event(event)
+                else:
+                    self._note(event.text)
             admission.on_event(event)
 
         return on_event

@@ -84,6 +84,8 @@ class Gate:
         self.call_onlooker()
 
     def _tell_cause(self) -> None:
+        """It repeats, for the rounds that join the queue later."""
+        self._notice = asyncio.get_running_loop().call_later(NOTICE_SECONDS, self._tell_cause)
         if self.pacer.paused_until > now():
             cause = self.cause_of_pause
         elif self.pacer.is_full:
@@ -91,7 +93,6 @@ class Gate:
         elif self._timer:
             cause = THROTTLED
         else:  # the model is at work, and only slow to begin
-            self._notice = None
             return
         for waiter in list(self._queue):
             waiter.on_wait(cause)
