@@ -2,9 +2,10 @@
 
 import { keepInAddress } from "./address.js";
 import { Detail } from "./detail.js";
-import { button, chooser, element, having, pause, searchBox, statusBadge } from "./dom.js";
+import { button, chooser, element, having, searchBox, statusBadge } from "./dom.js";
 import { counted, duration, moment } from "./format.js";
 import { rowsKeptBy } from "./search.js";
+import { poll } from "./source.js";
 import { Timeline } from "./timeline.js";
 import { CALL, Tree } from "./tree.js";
 
@@ -50,21 +51,21 @@ export class RunScreen {
     );
   }
 
-  async start() {
+  start() {
     this.timeline.rows.root.focus();
-    while (this.root.isConnected) {
+    return poll(this.root, async () => {
       await this.update();
-      if (!this.source.isServed) return;
+      if (!this.source.isServed) return null;
       const { isRead, status } = this.summary;
-      if (isRead) await pause(POLL_MILLISECONDS[status] ?? POLL_MILLISECONDS.stopped);
-    }
+      return isRead ? (POLL_MILLISECONDS[status] ?? POLL_MILLISECONDS.stopped) : 0;
+    });
   }
 
   // Asks for the steps that are new, and for those that had not ended at the last time of asking.
   async update() {
     const [before, known] = [this.summary, this.tree.steps.length];
     const { summary, rows } = await this.source.outline(known, before ? before.readTo - 1 : 0);
-    if (!this.root.isConnected || JSON.stringify(summary) === JSON.stringify(before)) return;
+    if (JSON.stringify(summary) === JSON.stringify(before)) return;
     this.summary = summary;
     this.tree.update(rows);
     this.timeline.fresh.clear();

@@ -1,11 +1,42 @@
 // Where a run's data comes from: the server, or the page itself. Both answer the same questions.
 
+import { pause, showAlert } from "./dom.js";
+
+const RETRY_MILLISECONDS = 2000;
+const NO_ANSWER = "The viewer does not answer. If it has stopped, start it again with `promptforge view`.";
+
+let screenNumber = 0;
+window.addEventListener("hashchange", () => screenNumber++);
+
+// If the user has gone to another screen meanwhile, this never settles, so the code that waits for it goes no further.
 export async function askServer(name, query) {
+  const askedFrom = screenNumber;
   const given = Object.entries(query).filter(([, value]) => value != null);
   const response = await fetch(`${name}?${new URLSearchParams(given)}`).catch(() => null);
-  if (response?.ok) return response.json();
-  const message = response ? await response.text() : "The viewer has stopped. Start it again with `promptforge view`.";
-  throw Object.assign(new Error(message), { isExpected: true });
+  const text = await response?.text().catch(() => null);
+  if (askedFrom !== screenNumber) return new Promise(() => {});
+  if (text && response.ok) return JSON.parse(text);
+  throw Object.assign(new Error(text || NO_ANSWER), { isExpected: true });
+}
+
+// Calls `refresh` now, and again for as long as `root` is on the page. `refresh` gives the milliseconds to wait, or
+// nothing to stop. If one of its requests fails, the page says so until a later try succeeds.
+export async function poll(root, refresh) {
+  let hasFailed = false;
+  while (root.isConnected) {
+    let milliseconds = RETRY_MILLISECONDS;
+    try {
+      milliseconds = await refresh();
+      if (hasFailed) showAlert("");
+      hasFailed = false;
+    } catch (error) {
+      if (!error.isExpected) throw error;
+      showAlert(error.message);
+      hasFailed = true;
+    }
+    if (milliseconds == null) return;
+    await pause(milliseconds);
+  }
 }
 
 export function servedRun(run) {
