@@ -9,7 +9,7 @@ import asyncio
 import pickle
 import tempfile
 from collections import deque
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from typing import Generic, TypeVar
 
 from promptforge.contract.events import Emit
@@ -37,7 +37,8 @@ class ParkedRows(Generic[T]):
         self._wanting_money = 0  # of those in the queue
         self._running = 0
         self._has_new_rows = True
-        self._row_ended = asyncio.Event()
+        self._watched: set[asyncio.Task[None]] = set()
+        self._changed = asyncio.Event()  # a row or a batch has ended
 
     def is_wanted(self) -> bool:
         return self._has_new_rows or bool(self._queue or self._stopping)
@@ -53,29 +54,30 @@ class ParkedRows(Generic[T]):
         self._queue.append((self._file.seek(0, 2), batches))
         self._wanting_money += not batches
         pickle.dump(task, self._file)
+        for batch in set(batches) - self._watched:
+            self._watched.add(batch)
+            batch.add_done_callback(lambda _: self._changed.set())
 
     def row_ended(self) -> None:
         self._running -= 1
-        self._row_ended.set()
+        self._changed.set()
 
-    async def tasks(self, new_tasks: Iterator[T]) -> AsyncIterator[T]:
+    async def tasks(self, new_tasks: Iterator[T], has_stopped: Callable[[], bool]) -> AsyncIterator[T]:
         """The new ones first, unless they too would only find that there is no money."""
         retries = 0
-        while self._has_new_rows or self._queue or self._running:
-            wanting_replies = len(self._queue) - self._wanting_money
+        while (self._has_new_rows or self._queue or self._running) and not has_stopped():
+            task, wanting_replies = None, len(self._queue) - self._wanting_money
             if self._has_new_rows and not (self._wanting_money and wanting_replies):
                 task = next(new_tasks, None)
                 self._has_new_rows = task is not None
-            elif wanting_replies or retries:
-                retries = max(0, retries - 1)
-                task = await self._next_parked()
-            elif self._budget and self._queue and not self._running:
+            elif (wanting_replies or retries) and all(batch.done() for batch in self._queue[0][1]):
+                task, retries = self._take_first(), max(0, retries - 1)
+            elif self._budget and not wanting_replies and not self._running:
                 self._budget.release_all()  # what is still held is for rows that this command leaves out
-                task, retries = None, len(self._queue)
+                retries = len(self._queue)
             else:
-                task = None
-                self._row_ended.clear()
-                await self._row_ended.wait()
+                self._changed.clear()
+                await self._changed.wait()
             if task is not None:
                 self._running += 1
                 yield task
@@ -83,11 +85,8 @@ class ParkedRows(Generic[T]):
     def close(self) -> None:
         self._file.close()
 
-    async def _next_parked(self) -> T:
-        place, batches = self._queue[0]
-        if unfinished := [batch for batch in batches if not batch.done()]:
-            await asyncio.wait(unfinished)
-        self._queue.popleft()
+    def _take_first(self) -> T:
+        place, batches = self._queue.popleft()
         self._wanting_money -= not batches
         self._file.seek(place)
         task: T = pickle.load(self._file)

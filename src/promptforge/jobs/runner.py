@@ -178,6 +178,9 @@ class Runner:
     async def run_all(self, variants: Sequence[Iterator[Task]], work: Callable[[Task], Awaitable[None]]) -> None:
         """Does the work of each variant's tasks, as many at a time as are admitted."""
 
+        def has_stopped() -> bool:
+            return bool(self.error) or self.is_interrupted
+
         async def run_task(task: Task, admission: Admission, size: int) -> None:
             try:
                 await work(task)
@@ -190,8 +193,8 @@ class Runner:
                     parked.row_ended()
 
         async def admit(tasks: Iterator[Task], admission: Admission) -> None:
-            async for task in parked.tasks(tasks) if parked else _one_by_one(tasks):
-                if self.error or self.is_interrupted:
+            async for task in parked.tasks(tasks, has_stopped) if parked else _one_by_one(tasks):
+                if has_stopped():
                     return
                 group.create_task(run_task(task, admission, admission.row_started(task.row)))
                 await admission.wait_for_room()
