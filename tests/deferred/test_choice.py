@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
+from support.prompts import section
+from support.recorded import asking
 
 from promptforge.jobs.admission import Admission
 from promptforge.runtime.deferred.choice import ALLOWED_LOSS
@@ -77,3 +79,11 @@ def test_parked_rows_keep_their_money(crowded):
     assert 0.014 < job.meter()["dollars"] <= 0.0165
     assert job.cli(*job.batch_of(60), "--max-cost", "1").exit_code == 0
     assert (job.meter()["answered"], job.meter()["repeated"]) == (120, 0)
+
+
+def test_a_deferred_call_that_is_withdrawn_counts_by_its_estimate(start):
+    job = start("anthropic", "--batch-seconds=60")
+    lua = "local task = tasks.spawn('### Ask') tasks.join({task}, {timeout = 4}) tasks.cancel(task) return 'left'"
+    Path("p.md").write_text(asking(lua, section("### Ask", "return models.infer('a question')")))
+    usage = json.loads(job.cli("run", "p.md", "--defer", "--json").stdout)["usage"]
+    assert (usage["calls"], usage["unanswered"], usage["cost"] > 0) == (0, 1, True)

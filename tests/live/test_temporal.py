@@ -363,3 +363,18 @@ def test_the_bound_holds_over_two_workers_uneven_rows_and_a_killed_submitter(clu
     with pytest.raises(promptforge.PromptError, match="would pass the bound"):
         promptforge.batch("p.md", "data.jsonl", out=cluster.out, max_cost=6, **cluster.keywords)
     assert sum(cents) == pytest.approx(600, rel=0.1)
+
+
+def test_long_replies_after_short_ones_stay_within_the_bound(cluster, server):
+    bill = []
+
+    def reply(request):
+        wanted = 5 if int(last_text(request)) < 30 else 5000
+        bill.append(tokens := min(wanted, request.get("max_tokens", wanted)))
+        usage = {"prompt_tokens": 20, "completion_tokens": tokens}
+        return {"reply": "ok", "finish_reason": "stop" if tokens == wanted else "length", "usage": usage}
+
+    server.script = reply
+    cluster.worker(server.config() + "prices = { input = 0, output = 10 }\n")
+    assert cluster.finish(ASKS, [str(n) for n in range(200)], "--max-cost", 1).exit_code == 1
+    assert sum(bill) / 1e5 == pytest.approx(1, rel=0.1)

@@ -6,6 +6,7 @@ a budget at once. So a call may go with a lower limit, and the rare reply that m
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from promptforge.config.settings import ModelSpec, Prices
@@ -25,6 +26,8 @@ _EARLY_LIMIT = 16_384  # divided by the number of replies so far, since the shor
 _HEADROOM, _GROWTH = 3, 8  # a limit over the longest reply so far, and over a limit that proved too low
 _LIMIT_FIELDS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _FIELDS_THAT_MAY_HOLD_A_LIMIT = {"thinking", "reasoning", "inferenceConfig", "additionalModelRequestFields", "options"}
+
+_provider_of = lru_cache(maxsize=256)(provider_of)  # it is asked for every call
 
 
 @dataclass(slots=True)
@@ -57,7 +60,7 @@ class OutputLimits:
 
     @classmethod
     def of(cls, model: ModelSpec, request: Mapping[str, Any]) -> "OutputLimits":
-        provider, extra = provider_of(model), model.extra_body
+        provider, extra = _provider_of(model), model.extra_body
         given = [extra[name] for name in _LIMIT_FIELDS & extra.keys() if type(extra[name]) is int]
         own = max(given, default=request.get("max_tokens") or model.max_tokens or provider.default_limit)
         own = own or min(model.context or _LONGEST_REPLY, _LONGEST_REPLY)

@@ -17,6 +17,7 @@ Answered = tuple[Effect, Answer]
 
 # When hundreds of answers arrive together, the first arms' next requests should not wait for the last arm.
 _ANSWERS_PER_STEP = 24
+WITHDRAWN = "withdrawn"  # the message that cancels an effect whose answer no resumed run will want
 
 
 class Driver:
@@ -80,7 +81,7 @@ class Driver:
         undelivered: deque[Answered] = deque()
         while step.result is None:
             for effect in step.withdrawn:
-                self._stop(effect)
+                self._stop(effect, WITHDRAWN)
             if undelivered:
                 self._start(step.effects)
                 await asyncio.sleep(0)  # lets those requests leave
@@ -92,6 +93,8 @@ class Driver:
                     await self._commit()
             batch = [undelivered.popleft() for _ in range(min(len(undelivered), _ANSWERS_PER_STEP))]
             step = await self._stepper.run(partial(_deliver_all, self._stepper.core, batch))
+        for effect in list(self._running):
+            self._stop(effect, WITHDRAWN)
         return step.result
 
     def _start(self, effects: Sequence[Effect]) -> None:
@@ -140,10 +143,10 @@ class Driver:
         self._running.pop(effect, None)
         self._arrival.set()
 
-    def _stop(self, effect: Effect) -> None:
+    def _stop(self, effect: Effect, message: str | None = None) -> None:
         self._questions.withdraw(effect)
         if task := self._running.pop(effect, None):
-            task.cancel()
+            task.cancel(message)
             self._stopping.add(task)
             task.add_done_callback(self._stopping.discard)
 

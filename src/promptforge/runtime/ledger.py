@@ -105,6 +105,11 @@ class Ledger:
             await self._load_prices()
             self._charge(self._unpriced)
 
+    def abandon(self) -> None:
+        """Nobody will come back for the reply, even if it is a deferred one."""
+        if self._is_in_flight:
+            self._is_in_flight, self._unpriced = False, {}
+
     def close(self, parked_as: str | None = None) -> None:
         """Ends the account of a request. `parked_as` is the id of a run that will come back for its deferred reply."""
         if self._unpriced is not None:

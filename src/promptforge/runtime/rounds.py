@@ -18,6 +18,7 @@ from promptforge.contract.spec import spelled
 from promptforge.cost.budget import Budget, HeldElsewhere
 from promptforge.cost.forecast import Call, OutputLimits
 from promptforge.cost.prices import PriceList, size_of
+from promptforge.runtime.driver import WITHDRAWN
 from promptforge.runtime.ledger import Ledger
 from promptforge.runtime.routes import Routes
 
@@ -91,7 +92,8 @@ class Rounds:
         model, is_chat = models[0], TRAITS[effect.kind].has_messages
         if self._prices.lacks(model):
             asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self._prices.start_loading, model)
-        sample = self._samples[self._spec.program.path, effect.file, effect.section, effect.line, model]
+        place = self._spec.program.path, effect.file, effect.section, effect.line
+        sample = self._samples[place, model.name, model.model]
         limits = OutputLimits.of(model, effect.request) if is_chat else OutputLimits(0, 0)
         call = Call(sample, size_of(effect.request), limits)
         ledger = Ledger(effect, models, call, self._prices, self._publish, self._budget, self._rank)
@@ -123,6 +125,10 @@ class Rounds:
                     call.keep_own_limit()
                 else:
                     raise
+            except asyncio.CancelledError as cancellation:
+                if cancellation.args == (WITHDRAWN,):
+                    ledger.abandon()
+                raise
             except HeldElsewhere:
                 assert self.deferred
                 await self.deferred.wait_for_held_money(effect)
