@@ -80,12 +80,27 @@ def test_a_command_that_was_under_way_is_repeated_only_with_yes(batch):
     assert log.read_text() == "sent\nsent\n"
 
 
-def test_a_row_that_rejected_its_reply_gets_a_new_one(batch, serving):
+@pytest.mark.parametrize("words", [(), ("--reuse", "any")])
+def test_a_row_that_rejected_its_reply_gets_a_new_one(batch, serving, words):
     source = asking("local reply = models.infer(args)\nassert(reply ~= 'bad')\nreturn reply")
     replies = iter(["bad", "good"])
     serving(lambda _: {"reply": next(replies)})
-    assert [batch(source, rows("a")).exit_code for _ in range(2)] == [1, 0]
+    assert [batch(source, rows("a"), *words).exit_code for _ in range(2)] == [1, 0]
     assert batch.results == ["good"]
+
+
+def test_rows_that_wait_for_an_equal_rows_reply_hold_up_no_others(batch, serving):
+    last_is_asked, was_in_time = threading.Event(), []
+
+    def answer(text):
+        if text == "last":
+            was_in_time.append(not batch.out.exists() or not batch.lines)
+            last_is_asked.set()
+        return {"reply": text, "held_until": last_is_asked}
+
+    server = serving(answer)
+    assert batch(ASKS, rows(*["same"] * 40, "last"), "--reuse", "any").exit_code == 0
+    assert (sorted(asked(server)), was_in_time) == (["last", "same"], [True])
 
 
 def test_a_row_that_acted_and_cannot_go_on_says_how_to_start_afresh(batch, private_home):

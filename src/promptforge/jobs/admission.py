@@ -21,6 +21,7 @@ from promptforge.runtime.routes import routes_for
 _SUBMITTED_ROWS = 200  # at once, to Temporal
 _MOST_BYTES = 32 * 1024 * 1024  # of the rows under way and their requests, which exist in several copies
 _MOST_DEFERRED_BYTES = 128 * 1024 * 1024
+_CALL_UNDER_WAY = (events.AttemptStarted, events.CallJoined)  # one that joins another row's is in no queue
 _CALL_ENDINGS = (events.CallAnswered, events.CallCancelled)
 
 
@@ -60,7 +61,7 @@ class Admission:
             self._bytes += size
             self._calls_by_run[event.run] += 1
             self._unsent.add(event.effect)
-        elif type(event) is events.AttemptStarted:
+        elif isinstance(event, _CALL_UNDER_WAY):
             self._unsent.discard(event.effect)
         elif type(event) is events.AttemptFailed:
             self._unsent.add(event.effect)

@@ -99,7 +99,7 @@ async def run_batch_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowRes
             outcome.error.hint = "; ".join(hint for hint in (outcome.error.hint, advice) if hint)
         else:
             await runtime.journal.release_key(outcome.run)
-            outcome = await _outcome_of(runtime, spec, hooks)
+            outcome = await _outcome_of(runtime, msgspec.structs.replace(spec, reuse=None), hooks)
     masked = outcome.masked()
     return RowResult(masked.to_json() | _output_of(masked), outcome.result, is_final=not outcome.error)
 
