@@ -67,8 +67,9 @@ class Creator:
     async def create(self, run: NewRun) -> RunWriter:
         content, claim, started = self._content_of(run), rows.Claim(rows.new_token(), run.id), time.time()
         try:
-            async with self._sending_large if _is_large(content.unsent(self._latest)) else nullcontext():
-                earlier = await self._earlier_run(content)
+            is_large = _is_large(content.unsent(self._latest))
+            async with self._sending_large if is_large else nullcontext():
+                earlier = await self._earlier_run(content) if is_large else self._latest
                 is_added = await self._insert(run, claim, started, content, earlier)
                 if not is_added and earlier.id:
                     is_added = await self._insert(run, claim, started, content, _EarlierRun())

@@ -47,6 +47,9 @@ class _Connection:
 
     def write(self, changes: Sequence[Change], check: Change | None) -> Row | None:
         self._forget_owners()
+        if len(changes) == 1 and len(changes[0].rows) == 1 and not check:  # as most are, and it needs no BEGIN
+            self.raw.execute(changes[0].sql, changes[0].rows[0])
+            return None
         self.raw.execute("BEGIN IMMEDIATE")
         with self.raw:
             for sql, rows in changes:

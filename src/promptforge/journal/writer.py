@@ -92,7 +92,7 @@ class RunWriter:
         while True:
             async with self._writing:
                 began = time.monotonic()
-                await self._write()
+                await self._write(is_before_acting=True)
             await self._database.sync()
             if time.monotonic() - began < self._database.safe_seconds:
                 return
@@ -138,7 +138,7 @@ class RunWriter:
                 with suppress(PromptError):  # the next commit meets it too
                     await self._write()
 
-    async def _write(self, *more: Change) -> None:
+    async def _write(self, *more: Change, is_before_acting: bool = False) -> None:
         claim, log, blobs = self._claim, self._unconfirmed_rows, self._unconfirmed_blobs
         if self._unwritten:
             log[self.row_count] = to_json(self._unwritten)
@@ -146,9 +146,10 @@ class RunWriter:
             self._unwritten, self._blobs.unwritten = [], {}
             self.row_count += 1
         changes = (claim.add_blobs(blobs), claim.use_blobs(blobs)) if blobs else ()
-        if not await self._database.write(
-            *changes, claim.add_rows(log), *more, check=claim.check(), is_for_one_run=True
-        ):
+        # On one machine a run is not taken from a process that lives, so only an action is worth asking for.
+        check = claim.check() if self._database.is_shared or is_before_acting else None
+        is_ours = await self._database.write(*changes, claim.add_rows(log), *more, check=check, is_for_one_run=True)
+        if check and not is_ours:
             message = f"run {claim.run} has been taken over by another process, since this one seemed to have stopped"
             raise PromptError("Record", message, reason=STILL_RUNNING)
         log.clear()
