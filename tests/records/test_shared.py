@@ -308,6 +308,14 @@ def test_a_newer_schema_and_a_users_own_tables_are_left_alone(shared_records, se
     assert "have format 99" in cli("run", "p.md").stderr and sql(shared_records, "SELECT * FROM public.runs") == []
 
 
+def test_a_user_needs_only_the_schema(shared_records, server, write, monkeypatch):
+    sql(shared_records, f"CREATE USER modest PASSWORD '{PASSWORD}'")
+    monkeypatch.setenv("PROMPTFORGE_RECORDS", shared_records.replace("tester", "modest"))
+    assert "let this user create the schema" in cli("run", write("p.md", TWO_CALLS)).stderr
+    sql(shared_records, "CREATE SCHEMA promptforge AUTHORIZATION modest")
+    assert cli_json("run", "p.md")["ok"]
+
+
 def test_a_local_run_imports_nothing_of_postgresql(server, write):
     code = "import promptforge, sys; promptforge.run(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, write("p.md", TWO_CALLS)], text=True)

@@ -28,6 +28,7 @@ MIGRATIONS = [
     ),
     (
         "ALTER TABLE runs ADD COLUMN claim INTEGER NOT NULL DEFAULT 0",  # see `rows.py`
+        "CREATE INDEX runs_waiting ON runs (number) WHERE status = 'waiting'",
         # See `replies.py`.
         "ALTER TABLE runs ADD COLUMN is_indexed INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX runs_to_index ON runs (number) WHERE is_indexed = 0",

@@ -31,7 +31,7 @@ PATIENCE_SECONDS = 60.0  # for a server that has answered before, and may be res
 _RENEWALS_A_LEASE = 6
 _PAUSE_SECONDS = 0.1
 _CLOSING_SECONDS = 3.0
-_READERS = 4
+_READERS = 8
 _GROUP_BYTES = 16 * 1024 * 1024
 
 _RENEW = """INSERT INTO leases SELECT ?, clock_timestamp() + ? * interval '1 second'
@@ -94,6 +94,8 @@ class PostgresDatabase(Database):
             time.sleep(_PAUSE_SECONDS)
 
     async def write(self, *changes: Change, check: Change | None = None, is_for_one_run: bool = False) -> Row | None:
+        if self._is_closed:
+            raise PromptError("Record", "the records have been closed")
         outcome = asyncio.get_running_loop().create_future()
         self._writes.append(_Write(changes, check, is_for_one_run, outcome, time.monotonic() + PATIENCE_SECONDS))
         if not self._writer:
