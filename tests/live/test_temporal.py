@@ -1,8 +1,11 @@
 """A real Temporal server with real workers. `PROMPTFORGE_TEMPORAL` names the `temporal` program."""
 
+import asyncio
+import base64
 import json
 import os
 import random
+import re
 import subprocess
 import threading
 import time
@@ -21,6 +24,7 @@ from support.recorded import asking, cli_json
 from support.scripted import ScriptedServer, last_text
 
 import promptforge
+from promptforge.jobs.temporal.link import Link
 
 ASKS = asking("return models.infer(args)")
 NUMBER = {"n": "tonumber(result)"}
@@ -168,6 +172,49 @@ def test_without_them_a_row_that_may_have_acted_is_not_started_again_unasked(clu
     assert (cluster.finish(source, "a").exit_code, ledger.read_text()) == (1, "paid\n")
     assert "--yes" in cluster.lines[0]["error"]["hint"]
     assert (cluster.finish(source, "a", "--yes").exit_code, ledger.read_text()) == (0, "paid\n" * 2)
+
+
+KEY = "sk-or-v1-" + "5f3a9c1e" * 8
+SHOWS_KEY = "result:find('5f3a9c1e') ~= nil"
+
+
+def history_of(cluster):
+    """All that the server holds of this test's workflows."""
+
+    async def read():
+        link = await Link.connect(cluster.keywords["temporal"], cluster.keywords["task_queue"])
+        parcels = []
+        async for workflow in link.client.list_workflows(f"TaskQueue = '{link.queue}'"):
+            history = await link.client.get_workflow_handle(workflow.id, run_id=workflow.run_id).fetch_history()
+            parcels += map(base64.b64decode, re.findall(r'"data": "([^"]+)"', history.to_json()))
+        return str([await link.unpack(parcel) for parcel in parcels if parcel.startswith(b"=")])
+
+    return asyncio.run(read())
+
+
+def test_fail_if_sees_a_key_that_stays_on_the_worker(cluster, server):
+    server.script = lambda request: {"reply": KEY if last_text(request) == "a" else "nothing"}
+    cluster.worker(server.config())
+    for _ in range(2):
+        failed = cluster.finish(ASKS, "ab", "--fail-if", SHOWS_KEY)
+        assert failed.exit_code == 3 and "masked" not in failed.stderr
+    assert [line["result"] for line in cluster.lines] == ["<key>", "nothing"]
+    assert "with that masked" in cluster.finish(ASKS, "ab", "--fail-if", "#result > 20").stderr
+    assert "<key>" in history_of(cluster) and KEY not in history_of(cluster) + cluster.out.read_text()
+
+
+def test_scores_see_a_key_that_stays_on_the_worker(cluster, server):
+    server.script = lambda _: {"reply": KEY}
+    cluster.worker(server.config())
+    for length, mean in ((len(KEY), 1), (5, 0)):
+        scores = {"n": "#result == tonumber(row.length)", "same": "result == row.label", "broken": "error(result)"}
+        write_eval(scores, f"text,length,label\na,{length},none\n")
+        assert cluster.evaluate("--out", "out.jsonl")[0] == mean
+    assert cluster.lines[0]["compared"]["same"] == {"expected": "none", "got": "<key>"}
+    assert "<key>" in cluster.lines[0]["score_errors"]["broken"] and len(server.requests) == 1
+    write_eval({"n": "result == row.label"}, f"text,label\na,{KEY}\n")
+    assert "with that masked" in cli("eval", "e.yaml", *cluster.remote).stderr
+    assert "<key>" in history_of(cluster) and KEY not in history_of(cluster) + cluster.out.read_text()
 
 
 def test_the_lines_are_a_local_batchs_even_past_the_payload_limit(cluster):

@@ -25,6 +25,7 @@ from promptforge.jobs.results import Line, Source, locked
 from promptforge.jobs.runner import FAILED_STATUS, VERDICT_STATUS, RowWarnings, Runner, Task, name_of
 from promptforge.jobs.runs import BATCH, failure, spec_for
 from promptforge.jobs.tables import check_destination, is_table, results_table
+from promptforge.jobs.temporal.judging import JUDGED, JUDGED_MASKED, Checks, workers_verdict
 from promptforge.redaction.secrets import MASK, secrets_of
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.outcome import Outcome, known_cost
@@ -91,6 +92,8 @@ class Batch:
             shared, arguments=shared.arguments or {}, fail_if=None, skipped_files=None, warns_of_findings=False
         )
         self._secrets = secrets_of(config).without_dummies_in(*shared.program.sources.values()).for_results()
+        self._checks = Checks()
+        self._checks.add_fail_if(self._fail_if, self._secrets)
         self._runner = Runner(BATCH, [shared], job, config, hooks, note)
         self._data = DataSet(data, shared, job.column, config.limits, job.out, note, job.file_column)
         self.summary = BatchSummary(min(len(self._data.digests), job.limit or len(self._data.digests)))
@@ -225,7 +228,7 @@ class Batch:
             result = failure(row.fault)
         else:
             spec = spec_for(row, self._shared, task.key)
-            result = await self._runner.run(spec, self._uses, had_failed=results.had_failed(task.number))
+            result = await self._runner.run(spec, self._uses, self._checks, had_failed=results.had_failed(task.number))
         line = result.line | {"values": self._secrets.mask_data(row.columns)}
         if row.file:
             line = {"file": row.file} | line
@@ -234,7 +237,7 @@ class Batch:
         await self._files.record.add(task.job_row(line, text, line["usage"]["cost"]))
         self._warnings.notice(f"row {task.number}", line["warnings"])
         if line["ok"] and result.exact is not None:
-            await self._judge(task.number, result.exact)
+            await self._judge(task.number, result.exact, line)
         return line
 
     async def _judge_earlier_rows(self) -> None:
@@ -247,12 +250,15 @@ class Batch:
             if MASK in exact and self._shared.is_recorded and line.get("run"):
                 with suppress(PromptError):  # its record has been removed, or is on another machine
                     exact = (await journal.history(await journal.find(line["run"]), with_files=False)).result or exact
-            await self._judge(line["row"], exact)
+            await self._judge(line["row"], exact, line)
 
-    async def _judge(self, number: int, result: str) -> None:
+    async def _judge(self, number: int, result: str, line: Line) -> None:
         if self._fail_if is None:
             return
-        verdict = await verdict_on(result, self._fail_if, self._shared.program, self._config.limits)
+        if not (verdict := workers_verdict(line, self._fail_if)):
+            verdict = await verdict_on(result, self._fail_if, self._shared.program, self._config.limits)
+            if JUDGED in line and result == line["result"]:
+                self._verdict_warnings.notice(f"row {number}", [JUDGED_MASKED])
         if verdict.warning:
             self._verdict_warnings.notice(f"row {number}", [verdict.warning])
         if verdict.error:

@@ -26,6 +26,7 @@ from promptforge.jobs.data.rows import Note, Row
 from promptforge.jobs.parking import ParkedRows, RowParked
 from promptforge.jobs.results import Line
 from promptforge.jobs.runs import BATCH, RowResult, run_batch_row, run_eval_row, with_shared_permits
+from promptforge.jobs.temporal.judging import Checks
 from promptforge.journal.jobs import JobRecord, JobRow
 from promptforge.journal.journal import Journal
 from promptforge.journal.submissions import Submissions
@@ -212,10 +213,12 @@ class Runner:
             if parked:
                 parked.close()
 
-    async def run(self, spec: RunSpec, uses: identity.Uses, variant: int = 0, had_failed: bool = False) -> RowResult:
+    async def run(
+        self, spec: RunSpec, uses: identity.Uses, checks: Checks | None, variant: int = 0, had_failed: bool = False
+    ) -> RowResult:
         """One run of a variant, or of a judge of it. `uses` are those that `describe` gave."""
         if self._workers:
-            result = await self._workers.run(spec, uses)
+            result = await self._workers.run(spec, uses, checks)
         else:
             run_row = run_batch_row if self._kind == BATCH else run_eval_row
             result = await run_row(self._runtime, spec, self._variant_hooks[variant])

@@ -45,8 +45,9 @@ _NOT_THE_VARIANTS_DOING = ("Cancelled", "Limit", "Record", "Resume")  # kinds of
 
 class RowResult(NamedTuple):
     line: Line  # masked, so it may be stored and shown
-    exact: str | None = None  # the result, for scores and verdicts. No key travels from a worker, so there it is masked
+    exact: str | None = None  # the result, for scores and verdicts. From a worker it is masked: see `judging.py`
     is_final: bool = False  # asking for the same key again would give the same
+    secrets: Secrets | None = None  # those that the line was masked with
 
 
 def failure(error: PromptError) -> RowResult:
@@ -101,7 +102,7 @@ async def run_batch_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowRes
             await runtime.journal.release_key(outcome.run)
             outcome = await _outcome_of(runtime, msgspec.structs.replace(spec, reuse=None), hooks)
     masked = outcome.masked()
-    return RowResult(masked.to_json() | _output_of(masked), outcome.result, is_final=not outcome.error)
+    return RowResult(masked.to_json() | _output_of(masked), outcome.result, not outcome.error, outcome.secrets)
 
 
 def _output_of(outcome: Outcome) -> Line:
@@ -132,7 +133,7 @@ async def run_eval_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowResu
     if outcome.reused:
         line["usage"] = outcome.usage_with_reused.to_json()
     stands = not outcome.error or await _failure_stands(runtime, outcome)
-    return RowResult(line, outcome.result, stands and not outcome.has_looked_outside)
+    return RowResult(line, outcome.result, stands and not outcome.has_looked_outside, outcome.secrets)
 
 
 async def _after_earlier_evals(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> Outcome:

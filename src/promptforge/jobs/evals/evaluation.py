@@ -40,6 +40,7 @@ from promptforge.jobs.results import Line
 from promptforge.jobs.runner import RowWarnings, Runner, Task, name_of
 from promptforge.jobs.runs import EVAL, MICROSECONDS, RowResult, failure, spec_for, without_fallbacks
 from promptforge.jobs.temporal import REFUSED
+from promptforge.jobs.temporal.judging import JUDGED, JUDGED_MASKED, Checks, workers_score
 from promptforge.journal.jobs import Job, JobRecord, latest_job
 from promptforge.models.binding import split_choice
 from promptforge.redaction.secrets import secrets_of
@@ -251,7 +252,9 @@ class Evaluation:
                 series = digest(*entrant.series, name, sample)
                 yield Task(row, number, f"{self.record.job.run_group}:{series:016x}", sample, entrant.number)
 
-    async def _run(self, version: _Version, row: Row, series: str, task: Task, paid: Totals) -> RowResult:
+    async def _run(
+        self, version: _Version, row: Row, series: str, task: Task, paid: Totals, checks: Checks | None = None
+    ) -> RowResult:
         """Every eval gives a row the same seed and time, so that `math.random` and `sys.when` do not defeat reuse."""
         notes, row_digest = self.record.job.notes, row.digest()
         held_out = _held_out(row, version.shared)
@@ -266,7 +269,7 @@ class Evaluation:
             held_out=held_out,
             origin=Origin(seed, int(notes["first_started"] * 1000), seed),
         )
-        result = await self._runner.run(spec, version.uses, self.entrants[task.variant].paced_as)
+        result = await self._runner.run(spec, version.uses, checks, self.entrants[task.variant].paced_as)
         if (spent := result.line.get("paid")) and (spent["calls"] or spent["cost"]):
             paid.add(spent)
         return result
@@ -274,9 +277,10 @@ class Evaluation:
     async def _run_task(self, on_line: OnLine, task: Task) -> None:
         row, entrant = task.row, self.entrants[task.variant]
         figures = entrant.figures
-        result = (
-            failure(row.fault) if row.fault else await self._run(entrant.version, row, task.key, task, figures.paid)
-        )
+        if row.fault:
+            result = failure(row.fault)
+        else:
+            result = await self._run(entrant.version, row, task.key, task, figures.paid, self._checks_for(row))
         entrant.warnings.notice(f"{figures.file}, row {task.number}", result.line["warnings"])
         line: Line = {"variant": figures.name, "file": figures.file, "model": figures.model}
         line |= {"row": task.number, "repeat": task.sample + 1}
@@ -286,7 +290,7 @@ class Evaluation:
         exact = (result.exact or "") if line["ok"] else None
         data = data_of(exact)
         for score in self.plan.scores:
-            await self._score(score, task, exact, data, line)
+            await self._score(score, task, exact, data, line, result.line)
         line["values"], compared = self.secrets.mask_data([row.columns, line.pop("compared", None)])
         if compared:
             line["compared"] = compared
@@ -298,18 +302,30 @@ class Evaluation:
         self._left -= 1
         on_line(task.variant, line)
 
-    async def _score(self, score: LuaScore | Judge, task: Task, result: str | None, data: Any, line: Line) -> None:
+    def _checks_for(self, row: Row) -> Checks:
+        checks = Checks()
+        for score in self.plan.scores if self.options.temporal else ():
+            if isinstance(score, LuaScore):
+                checks.add_score(score, row, self.secrets)
+        return checks
+
+    async def _score(
+        self, score: LuaScore | Judge, task: Task, result: str | None, data: Any, line: Line, run_line: Line
+    ) -> None:
         """Adds one score to the line, and any problem with it to the figures. `result` is None if the run failed."""
         figures = self.entrants[task.variant].figures
         if isinstance(score, LuaScore) and score.lacks_label(task.row) and not task.row.fault:
             line.setdefault("unlabelled", []).append(score.name)
             figures.leave_out(score, task)
             return
+        if JUDGED in run_line and (isinstance(score, Judge) or score.name not in self._checks_for(task.row).scores):
+            row_name = f"{figures.file}, row {task.number}, `{score.name}`"
+            self.entrants[task.variant].warnings.notice(row_name, [JUDGED_MASKED])
         scored = None
         try:
             if isinstance(score, Judge):
                 scored = await self._judge(score, task, result, line)
-            elif result is not None:
+            elif result is not None and not (scored := workers_score(run_line, score)):
                 scored = await score.value(result, data, task.row, self._config.limits, self._threads)
         except PromptError as error:
             if error.reason in (STILL_RUNNING, REFUSED):

@@ -41,7 +41,7 @@ def names_a_judge(text: str) -> bool:
 
 class LuaScore:
     def __init__(self, name: str, text: str) -> None:
-        self.name = name
+        self.name, self.text = name, text
         self._expression = Expression(text, ("result", "data", "row"), f"the score `{name}`", compares_loosely=True)
         if _BARE_FIND.fullmatch(text.strip()):  # where it is found in every row, the mean position would be the score
             raise usage_error(f"the score `{name}` gives a position, or nil", "add `~= nil` to make it a boolean")

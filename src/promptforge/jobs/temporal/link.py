@@ -17,6 +17,7 @@ from promptforge.base.json import from_json, to_json
 from promptforge.contract.errors import PromptError
 from promptforge.jobs.identity import Uses
 from promptforge.jobs.results import Line
+from promptforge.jobs.temporal.judging import Checks
 from promptforge.jobs.temporal.workflows import PieceWorkflow
 from promptforge.journal.header import PackedSpec
 
@@ -31,6 +32,7 @@ class Order(Struct, forbid_unknown_fields=True):
     uses: Uses | None  # what the submitter was told. None asks for that, and runs nothing
     spent: float = 0.0  # by the whole job, of the spec's `max_cost`
     allowance: float | None = None  # the most that the row may spend, unless it has all that is left
+    checks: Checks | None = None
 
 
 class Answer(Struct, forbid_unknown_fields=True):

@@ -24,6 +24,7 @@ from promptforge.jobs.identity import Uses
 from promptforge.jobs.results import Line
 from promptforge.jobs.runs import BATCH, RowResult, failure
 from promptforge.jobs.temporal import REFUSED, SAME_VERSION
+from promptforge.jobs.temporal.judging import Checks
 from promptforge.jobs.temporal.link import Answer, Link, Order
 from promptforge.jobs.temporal.workflows import ROW_FAILED, RowWorkflow
 from promptforge.runtime.packing import pack_spec
@@ -50,9 +51,9 @@ class Submitter:
             raise _error_from(answer.line["error"])
         return answer
 
-    async def run(self, spec: RunSpec, uses: Uses) -> RowResult:
+    async def run(self, spec: RunSpec, uses: Uses, checks: Checks | None) -> RowResult:
         """`uses` are those that `ask` gave. The line has `uses` if its worker has others."""
-        answer = await self._send_within_budget(spec, uses)
+        answer = await self._send_within_budget(spec, uses, checks)
         if answer.is_collected:
             answer.line.pop("paid", None)
         if answer.uses != uses:
@@ -63,9 +64,9 @@ class Submitter:
                 self._note(f"The workers differ in their models or Plugins. {advice}")
         return RowResult(answer.line, answer.line.get("result"), answer.is_final)
 
-    async def _send_within_budget(self, spec: RunSpec, uses: Uses) -> Answer:
+    async def _send_within_budget(self, spec: RunSpec, uses: Uses, checks: Checks | None) -> Answer:
         assert spec.key
-        order, budget = Order(self._kind, pack_spec(spec), uses), self.budget
+        order, budget = Order(self._kind, pack_spec(spec), uses, checks=checks), self.budget
         if not budget:
             return await self._send(spec.key, order)
         size = len(spec.program.source) + len(repr(spec.arguments)) + len(spec.input or b"")

@@ -33,6 +33,7 @@ from promptforge.jobs.identity import (
 )
 from promptforge.jobs.runs import BATCH, RowResult, run_batch_row, run_eval_row, with_shared_permits, without_fallbacks
 from promptforge.jobs.temporal import SAME_VERSION
+from promptforge.jobs.temporal.judging import JUDGED
 from promptforge.jobs.temporal.link import Answer, Link, Order
 from promptforge.jobs.temporal.workflows import LOST_AFTER, ROW_ACTIVITY, PieceWorkflow, RowWorkflow, row_failed
 from promptforge.runtime.hooks import Hooks
@@ -127,6 +128,7 @@ class _Orders:
             run = self._run_batch_row if order.kind == BATCH else self._run_eval_row
             guard = _FirstToAct(self._link, order.kind, spec.assume_yes)
             result = await run(spec, replace(hooks, before_acting=guard.check), uses, order.uses)
+            result = await self._judged_if_masked(result, order, spec)
         except PromptError as error:
             return Answer(refusal=error.to_json())
         return Answer(result.line, uses, charged=spending.cost, is_final=result.is_final, has_acted=spending.has_acted)
@@ -149,6 +151,16 @@ class _Orders:
             spec = msgspec.structs.replace(spec, key=f"{start}-{digest(int(version, 16), shared_files(spec)):016x}")
         result = await run_eval_row(self._runtime, spec, without_fallbacks(hooks, self._config))
         return result._replace(is_final=result.is_final and not reads_files_here)
+
+    async def _judged_if_masked(self, result: RowResult, order: Order, spec: RunSpec) -> RowResult:
+        exact, line = result.exact, result.line
+        if exact is None or not result.secrets or line.get("result", exact) == exact:
+            return result
+        limits, threads = self._config.limits, self._runtime.resources.workers
+        judged = await order.checks.judge(exact, spec.program, limits, threads) if order.checks else {}
+        line[JUDGED] = result.secrets.for_results().mask_data(judged)
+        # The next eval may have other scores or labels, so it has to ask again.
+        return result._replace(is_final=result.is_final and order.kind == BATCH)
 
     def _read(self, sent: object) -> tuple[Order, RunSpec]:
         try:
