@@ -274,6 +274,15 @@ def test_the_address_is_the_users_to_choose(shared_records, server, write, priva
     assert cli_json("resume", "--config=own.toml", "--max-calls=2")["ok"]
 
 
+def test_a_broken_configuration_hides_the_local_records_only_if_it_may_name_others(server, write, private_home):
+    cli("run", write("p.md", TWO_CALLS))
+    (private_home / "config.toml").write_text("broken [")
+    assert len(cli_json("runs")) == 1
+    (private_home / "config.toml").write_text(f'records = "postgresql://tester:{PASSWORD}@127.0.0.1/x\n')
+    refused = cli("runs")
+    assert "invalid TOML" in refused.stderr and PASSWORD not in refused.output
+
+
 @pytest.mark.parametrize(
     ("address", "problem"),
     [

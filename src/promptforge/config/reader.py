@@ -11,6 +11,8 @@ from promptforge.base.folders import config_folder
 from promptforge.base.projects import PROJECT_FILE, find_project
 from promptforge.config.settings import Config
 
+_CONFIG_VARIABLE = "PROMPTFORGE_CONFIG"
+
 # By the project's file, or None for no project: what was under it, its digest, and the result.
 LaidProjects = dict[Path | None, tuple[Config, str, Config]]
 
@@ -71,8 +73,17 @@ def default_path() -> Path:
     return config_folder() / "config.toml"
 
 
+def may_name_records() -> bool:
+    """Whether the user's configuration, which has a fault, may say where the records are."""
+    try:
+        data = Path(os.path.expanduser(os.environ.get(_CONFIG_VARIABLE) or default_path())).read_bytes()
+    except OSError:
+        return True
+    return b"records" in data.replace(b"\0", b"")  # in UTF-16 too
+
+
 def _user_config(path: Path | None) -> Config:
-    named = path or os.environ.get("PROMPTFORGE_CONFIG")
+    named = path or os.environ.get(_CONFIG_VARIABLE)
     path = Path(os.path.expanduser(named)).absolute() if named else default_path()
     if not named and not os.path.lexists(path):
         return Config()

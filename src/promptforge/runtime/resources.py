@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from promptforge.base.environment import environment_state
 from promptforge.base.folders import data_folder
-from promptforge.config.reader import LaidProjects, load_config, with_project
+from promptforge.config.reader import LaidProjects, load_config, may_name_records, with_project
 from promptforge.config.settings import RECORDS_VARIABLE, Config, ModelSpec
+from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
 from promptforge.cost.forecast import Sample
@@ -58,7 +59,13 @@ class Resources:
         return self._given_config or load_config(None)
 
     def _records_address(self) -> str | None:
-        return os.environ.get(RECORDS_VARIABLE) or self.config.records
+        """Local records can be looked at whatever is wrong with the configuration."""
+        try:
+            return os.environ.get(RECORDS_VARIABLE) or self.config.records
+        except PromptError:
+            if may_name_records():
+                raise
+            return None
 
     def config_for(self, spec: RunSpec, hooks: Hooks) -> Config:
         """With the program's project and the caller's own Plugins. A resumed run keeps the files that it began with."""
