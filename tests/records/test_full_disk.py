@@ -63,7 +63,7 @@ def test_a_full_disk_stops_a_batch_which_then_goes_on(two_runs, server, write):
         True,
         False,
     )
-    assert Path("out.jsonl").read_text().count("cannot be written") <= 2
+    assert Path("out.jsonl").read_text().count('"ok":false') <= 2  # a row that had ended only warns
     assert cli(*words).exit_code == 0 and len(server.requests) <= 302
 
 
