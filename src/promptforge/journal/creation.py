@@ -92,7 +92,7 @@ class Creator:
     async def _earlier_run(self, content: _Content) -> _EarlierRun:
         """One that is likely to have the most in common with it."""
         unsent = content.unsent(self._latest)
-        if not _is_large(unsent):
+        if not _is_large(unsent):  # another run sent it while this one waited
             return self._latest
         if content.listed and content.listed.hash in unsent:
             largest = content.listed.hash

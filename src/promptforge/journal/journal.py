@@ -37,6 +37,8 @@ _ROW_COUNT = f"""SELECT claim, (SELECT count(*) FROM log
     WHERE key >= (number << {rows.ROW_BITS}) AND key < ((number + 1) << {rows.ROW_BITS})) {rows.if_claimed(0)}"""
 _BY_PART = """WHERE id IN (
     SELECT id FROM runs WHERE ? IN (substr(id, 1, ?), substr(id, length(id) + 1 - ?)) LIMIT 2)"""
+_FORMAT_1_HEADERS = """SELECT number, header FROM runs WHERE format = 1 AND file IS NULL AND ? IN ('', name)
+    ORDER BY number DESC"""
 _SMALL_RECORD_BYTES = 32 * 1024
 _LAST_TIME = 2.5e11  # the calendar ends soon after
 _MOST_RUNS = 1 << (63 - rows.ROW_BITS)
@@ -132,36 +134,25 @@ class Journal:
 
     async def latest_of(self, file: str, name: str) -> RunSummary | None:
         """The latest run of the file at this absolute path, whose program is called `name`."""
-        from promptforge.journal.format1 import program_file
-
-        key = rows.file_key(file)
-
-        def search(query: Query) -> list[RunSummary]:
-            if found := self.select(query, "WHERE file = ? ORDER BY number DESC LIMIT 1", key):
-                return found
-            sql = "SELECT number, header FROM runs WHERE format = 1 AND name = ? ORDER BY number DESC"
-            for number, header in query(sql, name):  # only their headers name their files
-                if rows.file_key(program_file(header)) == key:
-                    return self.select(query, "WHERE number = ?", number)
-            return []
-
-        return next(iter(await self.database.use(search)), None)
+        found = await self.runs("WHERE file = ? ORDER BY number DESC LIMIT 1", rows.file_key(file))
+        return next(iter(found or await self._format1_runs_of(file, name)), None)
 
     async def runs_of(self, file: str, count: int | None, only_waiting: bool = False) -> list[RunSummary]:
         """The latest runs of the file at this absolute path, newest first, without those that an eval made."""
+        runs = await self.runs("WHERE file = ? ORDER BY number DESC", rows.file_key(file))
+        own = [run for run in runs + await self._format1_runs_of(file) if not _EVAL_KEY.match(run.key or "")]
+        return [run for run in own if run.status == "waiting" or not only_waiting][:count]
+
+    async def _format1_runs_of(self, file: str, name: str = "") -> list[RunSummary]:
+        """Newest first. Only their headers name their files, and they are older than all other runs."""
         from promptforge.journal.format1 import program_file
 
-        key = rows.file_key(file)
-
         def search(query: Query) -> list[RunSummary]:
-            runs = self.select(query, "WHERE file = ?", key)
-            for number, header in query("SELECT number, header FROM runs WHERE format = 1"):
-                if rows.file_key(program_file(header)) == key:
-                    runs += self.select(query, "WHERE number = ? AND file IS NULL", number)
-            return sorted(runs, key=lambda run: -run.number)
+            headers, key = query(_FORMAT_1_HEADERS, name), rows.file_key(file)
+            numbers = [number for number, header in headers if rows.file_key(program_file(header)) == key]
+            return [run for number in numbers for run in self.select(query, "WHERE number = ?", number)]
 
-        own = [run for run in await self.database.use(search) if not _EVAL_KEY.match(run.key or "")]
-        return [run for run in own if run.status == "waiting" or not only_waiting][:count]
+        return await self.database.use(search)
 
     async def history(self, run: RunSummary, with_files: bool = True) -> History:
         """A large record is read in another thread. For a small one, starting that would take longer than reading."""
