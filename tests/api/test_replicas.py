@@ -1,4 +1,7 @@
-"""Three replicas of the example service share PostgreSQL, while they are killed and frozen and it is restarted."""
+"""Three replicas of the example service share PostgreSQL, while they are killed and frozen and it is restarted.
+
+With an odd seed they reach it through PgBouncer. `REPLICA_SEEDS` says how many seeds to try.
+"""
 
 import asyncio
 import os
@@ -19,8 +22,9 @@ from support.postgres import SHORTEN_LEASE, sql
 
 EXAMPLE = Path(__file__).parents[2] / "examples/service"
 CUSTOMERS, TURNS = 8, 3
-_EXPECTED = re.compile("running|elsewhere|taken over|not waiting|answered|may have acted|cannot be reached")
-# The example, with more orders, a refund that takes a moment, and a way for a person to have one repeated.
+REASON = {"text": "It arrived broken."}
+_EXPECTED = re.compile("running|elsewhere|taken over|not waiting|answered|cannot be reached")
+# The example, with more orders, and tools that take a moment.
 SERVICE = f"""
 {SHORTEN_LEASE}
 import sys, time, uvicorn
@@ -35,12 +39,6 @@ class Orders(dict):
         return {{"item": "Teapot", "dollars": 34}}
 
 app.ORDERS = Orders()
-
-@app.app.post("/repeat/{{run_id}}")
-async def repeat(run_id: str):
-    await app.runtime.aresume(run_id, yes=True, plugins=app.PLUGINS)
-    return {{"status": "done"}}
-
 uvicorn.run(app.app, fd=int(sys.argv[1]), log_level="warning")
 """
 
@@ -88,7 +86,8 @@ class Shop:
     def __init__(self, replicas, http, rng):
         self.replicas, self._http, self._rng = replicas, http, rng
         self.is_open, self.requests = True, []
-        self.approved, self.done, self.doubtful = set(), set(), set()
+        self.approved, self.done, self.repeats_asked = set(), set(), set()
+        self.doubtful = {}  # by order, the id of the question whether to repeat its refund
         self.cut_short = Counter()  # by order, the requests whose replica died or lost the run
         self.takeovers = 0
         self._orders = map(str, count())
@@ -124,18 +123,28 @@ class Shop:
 
     async def _get_refund(self, order):
         while True:
-            answer = await self._at_times_twice("PUT", f"/refunds/{order}", order, {"text": "It arrived broken."})
+            answer = await self._at_times_twice("PUT", f"/refunds/{order}", order, REASON)
             if answer.get("status") == "waiting" and (
                 shown := (await self.ask("GET", "/approvals")).get(f"refund-{order}")
             ):
-                self.approved.add(order)
+                if "may have acted" in shown["question"]:
+                    self.repeats_asked.add(order)
+                    if "orders/refund" in shown["question"]:  # a lookup does no harm twice
+                        self.doubtful[order] = shown["id"]
+                        return None
+                else:
+                    self.approved.add(order)
                 decision = {"question": shown["id"], "approved": True}
                 answer = await self._at_times_twice("POST", f"/approvals/refund-{order}", order, decision)
             if answer.get("status") == "done":
                 return self.done.add(order)
-            if "may have acted" in answer.get("error", ""):
-                return self.doubtful.add(order)
             await asyncio.sleep(0.05)
+
+    async def repeat_refund(self, order):
+        """A replica that died may have held the run last, and its lease must then run out."""
+        replica, decision = self.replicas[0], {"question": self.doubtful[order], "approved": True}
+        while (await self.send(replica, "PUT", f"/refunds/{order}", order, REASON)).get("status") != "done":
+            await self.send(replica, "POST", f"/approvals/refund-{order}", order, decision)
 
     async def _at_times_twice(self, *request):
         answers = await asyncio.gather(*(self.ask(*request) for _ in range(self._rng.choice([1, 1, 2]))))
@@ -160,15 +169,18 @@ async def cause_trouble(shop, postgres, address, rng):
         replica.kill()
         replica.start()
 
+    def orders_held_by(claims):
+        found = sql(address, "SELECT caller_key FROM runs WHERE status = 'running' AND claim = ANY(%s)", claims)
+        return {key.removeprefix("refund-") for [key] in found}
+
     async def freeze():
         """Until a frozen replica's run has been taken over. One that had none just then is thawed and tried again."""
         takeovers = shop.takeovers
         while shop.takeovers == takeovers:
             replica = await busy_replica()
             replica.process.send_signal(signal.SIGSTOP)
-            running = "SELECT claim FROM runs WHERE status = 'running' AND claim = ANY(%s)"
             claims = [claim for [claim] in sql(address, "SELECT claim FROM runs WHERE status = 'running'")]
-            while await asyncio.to_thread(sql, address, running, claims):
+            while await asyncio.to_thread(orders_held_by, claims) - shop.done - set(shop.doubtful):
                 await asyncio.sleep(0.1)
             replica.process.send_signal(signal.SIGCONT)
             answers = replica.answers
@@ -185,32 +197,45 @@ async def cause_trouble(shop, postgres, address, rng):
     shop.is_open = False
 
 
+async def sent_once(request, send):
+    """aiohttp would repeat a PUT whose replica died, and so hide that it was cut short."""
+    try:
+        return await send(request)
+    except aiohttp.ClientError as error:
+        raise aiohttp.ClientError from error
+
+
 def refunds():
     return Counter(line.split()[0] for line in Path("refunds.log").read_text().splitlines())
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("REPLICA_SEEDS", "1"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("REPLICA_SEEDS", "2"))))
 def test_no_refund_is_repeated_or_lost_and_only_calls_in_flight_are_paid_again(
-    seed, postgres, shared_records, server, tmp_path
+    seed, postgres, shared_records, server, tmp_path, monkeypatch
 ):
     server.script, rng = agent, random.Random(seed)
 
     async def trade(replicas):
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, force_close=True)) as http:
+        connector = aiohttp.TCPConnector(limit=0, force_close=True)
+        async with aiohttp.ClientSession(connector=connector, middlewares=[sent_once]) as http:
             shop = Shop(replicas, http, rng)
             customers = (shop.customer() for _ in range(CUSTOMERS))
             await asyncio.gather(cause_trouble(shop, postgres, shared_records, random.Random(seed)), *customers)
             await asyncio.gather(*shop.requests)
             assert set(refunds().values()) == {1} and shop.done <= set(refunds()) <= shop.approved
-            assert all(shop.cut_short[order] for order in shop.doubtful)
-            for order in shop.doubtful - set(refunds()):  # a person looks at the ledger, and has these made
-                assert await shop.send(replicas[0], "POST", f"/repeat/refund-{order}") == {"status": "done"}
+            assert all(shop.cut_short[order] for order in shop.repeats_asked)
+            for order in set(shop.doubtful) - set(refunds()):  # a person looks at the ledger, and has these made
+                await shop.repeat_refund(order)
             return shop
 
     with ExitStack() as stack:
+        if seed % 2:
+            monkeypatch.setenv("PROMPTFORGE_RECORDS", stack.enter_context(postgres.behind_pgbouncer(shared_records)))
         replicas = [stack.enter_context(closing(Replica(tmp_path / name, server.config()))) for name in "abc"]
         shop = asyncio.run(asyncio.wait_for(trade(replicas), 240))
-    assert refunds() == Counter(shop.approved) and shop.approved == shop.done | shop.doubtful
+    assert refunds() == Counter(shop.approved) and shop.approved == shop.done | set(shop.doubtful)
     for order, calls in Counter(map(order_in, server.requests)).items():
         assert calls <= TURNS + shop.cut_short[order]
-    print(len(shop.done), "done;", len(shop.doubtful), "asked;", shop.cut_short.total(), "cut short;", shop.takeovers)
+    print(
+        len(shop.done), "done;", len(shop.repeats_asked), "asked;", shop.cut_short.total(), "cut short;", shop.takeovers
+    )

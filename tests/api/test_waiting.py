@@ -203,6 +203,51 @@ def test_a_run_with_no_record_cannot_wait(write):
     assert "waiting" not in outcome and "resume" not in outcome["error"]["hint"]
 
 
+def test_leave_to_repeat_a_call_is_for_that_call_alone_and_once(either_database, server, write):
+    started, held = [], {"A": 2, "B": 1}  # how many times each is cut short
+
+    async def ship(order: str):
+        """Ships."""
+        started.append(order)
+        if started.count(order) <= held[order]:
+            await asyncio.Event().wait()
+
+    def refund():
+        """Refunds."""
+        started.append("refund")
+
+    lua = "fanout('### Ship', {'A', 'B'}) tools.call('acme/shop/refund', {})"
+    arm = "\n### Ship\n\n```lua\ntools.call('acme/shop/ship', {order = item})\n```\n"
+    file = write(asking(lua, front="plugins: [acme/shop]") + arm)
+    plugins = {"acme/shop": promptforge.Plugin([ship, refund], ask=["refund"])}
+
+    async def cut_short(call, count):
+        task = asyncio.create_task(call)
+        while len(started) < count:
+            assert not task.done()
+            await asyncio.sleep(0.01)
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+    def answer(shown):
+        return waits(promptforge.resume, "one", answer=True, question=shown["id"], plugins=plugins)
+
+    asyncio.run(cut_short(promptforge.arun(file, plugins=plugins, run_id="one"), 2))
+    first = waits(promptforge.run, file, plugins=plugins, run_id="one")
+    assert first.kind == "Resume" and "may have acted" in promptforge.runs(waiting=True)[0].waiting["question"]
+    second = answer(first.waiting)
+    assert '"B"' in second.waiting["question"] and len(started) == 2
+    asyncio.run(cut_short(promptforge.aresume("one", answer=True, question=second.waiting["id"], plugins=plugins), 4))
+    again = waits(promptforge.resume, "one", plugins=plugins)
+    with pytest.raises(promptforge.PromptError, match="another question"):
+        promptforge.resume("one", answer=True, question=first.waiting["id"], plugins=plugins)
+    last = again
+    while "may have acted" in last.waiting["question"]:  # B's answer may not have arrived before the cut
+        last = answer(last.waiting)
+    assert '"A"' in again.waiting["question"] and started.count("A") == 3
+    assert "acme/shop/refund" in last.waiting["question"] and "refund" not in started
+
+
 def test_an_approval_that_was_interrupted_has_not_acted(refunds, server, write):
     server.script = [REFUND]
     run(write(asking(LOOP, front=SHOP)), Person(), stop_when=call_of("question"))

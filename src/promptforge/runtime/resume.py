@@ -14,6 +14,7 @@ from promptforge.base.version import VERSION
 from promptforge.contract import events
 from promptforge.contract.effects import Answer, Effect, EffectError, Step, Unanswered
 from promptforge.contract.errors import PromptError
+from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.program import path_of_file
 from promptforge.contract.reasons import OF_THE_PROVIDER
@@ -35,7 +36,7 @@ from promptforge.runtime.routes import Routes, routes_for
 from promptforge.runtime.session import NO_ANSWER, Session
 from promptforge.runtime.stopped import StoppedRun
 from promptforge.runtime.threads import Stepper
-from promptforge.runtime.waiting import question_about
+from promptforge.runtime.waiting import Stop, question_about
 from promptforge.runtime.world import World
 
 _FROM_OUTSIDE = ("Cancelled", "Limit", "Record", "Resume")  # kinds of failure
@@ -49,6 +50,7 @@ class Resumption:
     _writer: RunWriter
     _world: World
     _unused: UnusedCalls
+    _history: History
 
     def __init__(self, session: Session, run: StoppedRun) -> None:
         self._session, self._stopped = session, run
@@ -184,22 +186,29 @@ class Resumption:
         with self._session.stepping() as stepper:
             step = await stepper.run(partial(catch_up.play, stepper.core))
             step = await self._end_overdue_timeouts(stepper, catch_up, step)
-            self._unused = UnusedCalls(history, catch_up)
+            self._history, self._unused = history, UnusedCalls(history, catch_up)
             if count := self._unused.unexplained:
                 hint = f"the record was begun by version {history.header.writer}, and this is {VERSION}"
                 self._session.warn(f"the run no longer asks for {count:,} of its recorded answers where it did", hint)
-            # Before any timer starts. Certain repeats go first, so that they are not taken for likely ones.
-            for exactly in (True, False):
-                for effect in step.effects:
-                    if not self._unused.open_question_of(effect):
-                        await self._get_leave_to_repeat(effect, exactly)
             self._session.subscribers.append(self._note_new_answer)
             try:
+                await self._ask_about_repeats(step)
                 return await self._world.drive(stepper, step)
             finally:
                 self._session.subscribers.remove(self._note_new_answer)
                 if self._answer:
                     self._session.warn("the answer was not used, since the run no longer waits for that question")
+
+    async def _ask_about_repeats(self, step: Step) -> None:
+        """Before any timer starts. Certain repeats go first, so that they are not taken for likely ones."""
+        try:
+            for exactly in (True, False):
+                for effect in step.effects:
+                    if not self._unused.open_question_of(effect):
+                        await self._get_leave_to_repeat(effect, exactly)
+        except PromptError as error:
+            self._session.questions.mark_if_waiting(error, self._session.run_id)
+            raise
 
     async def _end_overdue_timeouts(self, stepper: Stepper, catch_up: CatchUp, step: Step) -> Step:
         """Those that fell due while the run waited come before any answer, which was too late for them."""
@@ -261,14 +270,24 @@ class Resumption:
             "text": f"{problem}. It would run again:\n{_shown(effect)}",
         }
         question = Effect(f"{effect.id}#again", 0, "question", request, effect.section, effect.line, file=effect.file)
-        try:
-            may_repeat = await self._session.call(question, self._world.perform) is True
-        except Unanswered:
-            may_repeat = False
-        if not may_repeat:
+        if not await self._may_repeat(effect, question):
             hint = f"{'pass' if self._session.spec.key else 'resume with'} {spelled('assume_yes')} to run it again"
             raise PromptError("Resume", problem, file=effect.file, line=effect.line, hint=hint)
         self._allowed.add(effect)
+
+    async def _may_repeat(self, effect: Effect, question: Effect) -> bool:
+        """With nobody to ask, the run is left waiting. A yes lasts until the effect has been started again."""
+        session, history = self._session, self._history
+        latest = next((call for call in reversed(history.calls) if call.id in (effect.id, question.id)), None)
+        if latest and latest.answer is True and history.digest(latest) == Fingerprinter().digest_of(question):
+            return True
+        if self._answer and self._answer.is_for(question):
+            return await self._use_answer(question, self._answer) is True
+        try:
+            return await session.call(question, self._world.perform) is True
+        except Unanswered:
+            session.questions.stop = Stop(question, dict(session.questions.timeouts))
+            return False
 
 
 def _what_happened(earlier: RecordedCall) -> str:
