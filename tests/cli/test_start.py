@@ -33,7 +33,7 @@ finally:
 
 OURS_UNUSED = """
     api batches checks documents evals lsp pipeline recordings serve view
-    cli.plain_words config.project config.shapes config.vibe formats.used_files journal.history
+    base.plain_words config.project config.shapes config.vibe formats.used_files journal.history
     models.adapting models.caching models.clouds models.embedded models.transport
     runtime.budget runtime.deferred runtime.dry_run runtime.keyed runtime.replay runtime.report runtime.resume
     runtime.reuse runtime.spans system.session

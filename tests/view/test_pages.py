@@ -62,7 +62,7 @@ def test_a_call_shows_its_model_settings_tokens_and_exact_integers(server, priva
     rows(page, ".chat").click()
     for fact in ("real-7b", f"seed = {2**60 + 1}", "7 tokens in, 4 cached, 3 out, $0.000001"):
         expect(page.locator("#detail")).to_contain_text(fact)
-    assert texts(page).last.text_content() == "red" and server.requests[0]["seed"] == 2**60 + 1
+    assert texts(page).last.text_content() == r"\x1b[31mred\x1b[0m" and server.requests[0]["seed"] == 2**60 + 1
     rows(page, ".section").last.click()
     expect(texts(page)).to_contain_text('"n": 9007199254740993')
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
+from promptforge.base.plain_words import in_plain_words
 from promptforge.base.text import escape_controls, printable
 from promptforge.base.words import counted
 from promptforge.checks.files import Checked, find_files
 from promptforge.checks.fixes import fix_files
 from promptforge.cli import options
-from promptforge.cli.plain_words import in_plain_words
 from promptforge.cli.show import located, print_json
 from promptforge.contract.errors import Finding
 from promptforge.jobs.evals.checking import check_paths

@@ -7,10 +7,10 @@ from itertools import groupby, islice
 from typing import Any
 
 from promptforge.base.json import to_json
+from promptforge.base.plain_words import in_plain_words
 from promptforge.base.text import shortened
 from promptforge.base.words import counted, dollars, duration, spending
 from promptforge.cli.exchanges import answer_lines, labelled, request_lines
-from promptforge.cli.plain_words import in_plain_words
 from promptforge.contract.effects import TRAITS
 from promptforge.contract.errors import place_text
 
@@ -175,7 +175,7 @@ def _remark(step: Json) -> str:
     if "error" in step:
         return f": {_glimpse(in_plain_words(step['error']['message']))}"
     if "caught" in step:
-        return f", caught: {_glimpse(step['caught'][0])}"
+        return f", caught: {_glimpse(in_plain_words(step['caught'][0]))}"
     return f": {_glimpse(step['action'])}" if "action" in step else ""
 
 
@@ -195,7 +195,7 @@ def _whole_tree(steps: list[Json], indent: str = "") -> Iterator[str]:
     for step in steps:
         yield indent + _step_title(step)
         if step["kind"] == "section":
-            yield from (inner + line for line in labelled("action:", step.get("action")) if "action" in step)
+            yield from (inner + line for line in _section_start(step))
             yield from _whole_tree(step["steps"], inner)
             yield from (inner + line for line in _section_ending(step))
         else:
@@ -227,6 +227,8 @@ def _step_title(step: Json) -> str:
 
 
 def _section_time(section: Json) -> str:
+    if "waiting" in section:
+        return "waiting"
     if section["ended"] is None or section["status"] == "skipped":
         return str(section["status"])
     seconds = duration(section["ended"] - section["started"])
@@ -235,8 +237,10 @@ def _section_time(section: Json) -> str:
 
 def _call_time(call: Json) -> Iterator[str]:
     attempts, seconds = call.get("attempts", ()), duration(call["seconds"])
-    if call["status"] in ("failed", "cancelled"):
+    if call["status"] in ("failed", "rejected", "cancelled"):
         yield f"{call['status']} after {seconds}"
+    elif call["status"] in ("waiting", "unanswered"):
+        yield call["status"]
     else:
         yield seconds if call["status"] == "done" else f"no answer: {call['status']}"
     if attempts and call["ended"] is not None and (queued := call["ended"] - call["started"] - call["seconds"]) >= 0.01:
@@ -245,11 +249,19 @@ def _call_time(call: Json) -> Iterator[str]:
         yield counted(len(attempts), "attempt")
 
 
+def _section_start(section: Json) -> Iterator[str]:
+    for name in ("action", "arguments"):
+        if section.get(name):
+            yield from labelled(f"{name}:", section[name])
+    if ("error" in section or "caught" in section) and len(section.get("item", "")) > _LONGEST_GLIMPSE:
+        yield from labelled("member:", section["item"])
+
+
 def _section_ending(section: Json) -> Iterator[str]:
     for message in section.get("caught", ()):
-        yield from labelled("caught:", message)
+        yield from labelled("caught:", in_plain_words(message))
     if "output" in section:
-        yield from labelled("value:", section["output"])
+        yield from labelled("result:" if "arguments" in section else "value:", section["output"])
     if section["var"]:
         yield from labelled("var, where it changed:" if section.get("var_changes_only") else "var:", section["var"])
     if error := section.get("error"):
@@ -268,6 +280,8 @@ def _call_lines(call: Json) -> Iterator[str]:
         yield from answer_lines(call["kind"], call["answer"])
     elif "error" in call:
         yield from labelled("failed:", _error_text(call["error"]))
+    if "rejection" in call:
+        yield from labelled("rejected:", call["rejection"])
     if "stderr" in call:
         yield from labelled("standard error:", call["stderr"].rstrip("\n"))
 

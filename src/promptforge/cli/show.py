@@ -31,7 +31,7 @@ def located(
     column = column or (len(text) - len(text.lstrip()) + 1 if text else None)
     place = ":".join(str(part) for part in (path, line, line and column) if part)
     label = click.style(f"{severity}:", fg=_COLOURS.get(severity), bold=True)
-    from promptforge.cli.plain_words import in_plain_words
+    from promptforge.base.plain_words import in_plain_words
 
     heading = f"{label} {printable(in_plain_words(message, line))}"
     if code:

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from promptforge.base.plain_words import in_plain_words
 from promptforge.base.words import counted
-from promptforge.cli.plain_words import in_plain_words
 from promptforge.cli.progress import describe_usage
 from promptforge.cli.show import can_redraw, print_note
 from promptforge.contract.reasons import OVER_BUDGET

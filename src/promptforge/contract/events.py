@@ -138,6 +138,7 @@ class SectionStarted(Event, kw_only=True):
     item: str | None = None  # that member, as JSON text
     action: str | None = None  # a step's command or template, as its author wrote it
     file: str | None = None
+    arguments: str | None = None  # of a child prompt, in its first section
 
     @property
     def data(self) -> dict[str, Any]:
@@ -153,7 +154,8 @@ class SectionEnded(Event, kw_only=True):
     line: int | None = None  # of the error
     file: str | None = None  # of the error
     caught: Sequence[str] = ()  # the first few errors that the section's Lua caught
-    output: str | None = None  # of a `value` step, which has no call to show it
+    output: str | None = None  # of a `value` step or, in its last section, a child prompt. No call shows these
+    item: str | None = None  # the member that its arm serves, if the section failed or caught an error
     var: dict[str, str] | None = None  # JSON text for each field
     var_is_whole: bool = True  # if not, `var` has the fields that the section changed, or is None if those are large
 
@@ -212,8 +214,10 @@ class CallJoined(CallEvent):
     kind = "join"
 
 
-class CallCancelled(CallEvent):
+class CallCancelled(CallEvent, kw_only=True):
     kind = "cancel"
+
+    is_open: bool = False  # nobody could answer its question now, so a resumed run asks again
 
 
 class StderrPrinted(CallEvent):

@@ -47,9 +47,11 @@ def _sections(run: Run, chain: Chain, vm: Vm, start: Section) -> Parking[str | N
     if start.level == 1 and not (start.blocks or start.trailing):
         chain.entries += 1  # the H1 pass keeps its id even when there is none
         section = _fall_through(start, start)
+    is_child_prompt = start.level == 1 and chain.parent is not None
     while section:
+        arguments = chain.arguments.text if is_child_prompt and chain.section is None else None
         entry = _new_entry(run, chain, vm, section)
-        ending = yield from _visit(entry)
+        ending = yield from _visit(entry, is_child_prompt, arguments)
         if isinstance(ending, str):
             if chain.parent is None:  # the run's result
                 yield from draw_pages(entry, ending)
@@ -82,12 +84,12 @@ def _new_entry(run: Run, chain: Chain, vm: Vm, section: Section) -> SectionEntry
     return entry
 
 
-def _visit(entry: SectionEntry) -> Parking[Ending]:
+def _visit(entry: SectionEntry, is_in_child_prompt: bool, arguments: str | None) -> Parking[Ending]:
     run, section, chain = entry.run, entry.section, entry.chain
     run.check_may_go_on()
     caller = chain.parent.id if chain.parent else None
     started = SectionStarted(text=section.name, chain=chain.id, id=entry.id, caller=caller, file=run.file)
-    started.member, started.item = entry.index, entry.item
+    started.member, started.item, started.arguments = entry.index, entry.item, arguments
     run.emit(started)
     ended = SectionEnded(text=section.name, chain=chain.id, id=entry.id, status="stopped")
     try:
@@ -97,6 +99,8 @@ def _visit(entry: SectionEntry) -> Parking[Ending]:
         yield from _stage(entry, None, "leave", repairs_argv, run.var_allowance.grant())
         ended.status = "done"
         ended.var, ended.var_is_whole = shown_var(entry)
+        if is_in_child_prompt:
+            ended.output = _prompt_result(entry, ending)
     except Fault as fault:
         fault.line = fault.line or section.line
         ended.status, ended.error = "failed", fault.message
@@ -104,8 +108,17 @@ def _visit(entry: SectionEntry) -> Parking[Ending]:
         raise
     finally:
         ended.caught = entry.caught
+        if (ended.error is not None or entry.caught) and chain is chain.task.chain:
+            ended.item = chain.task.item
         run.emit(ended)
     return ending
+
+
+def _prompt_result(entry: SectionEntry, ending: Ending) -> str | None:
+    """The result of the prompt, if its walk ends with this section."""
+    if ending is None and not _fall_through(entry.section, entry.run.prompt.title):
+        return entry.run.result_without_return()
+    return ending if isinstance(ending, str) else None
 
 
 def _set_up(entry: SectionEntry) -> Parking[None]:

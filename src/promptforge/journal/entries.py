@@ -104,6 +104,14 @@ class Moved(_Entry, tag="moved"):
 class Cancelled(_Entry, tag="cancel"):
     at: float
     call: int
+    is_open: bool = False  # nobody could answer its question at the time
+
+
+class Rejected(_Entry, tag="reject"):
+    """The core did not use the latest reply to the effect with this id."""
+
+    id: str
+    reason: str
 
 
 class Retried(_Entry, tag="retry"):
@@ -122,6 +130,7 @@ class Entered(_Entry, tag="in"):
     item: str | None = None  # the start of that member's JSON
     action: Content | None = None  # a step's command or template, as its author wrote it
     file: str | None = None
+    arguments: Content | None = None  # the start of a child prompt's, in its first section
 
 
 class Skipped(_Entry, tag="skip"):
@@ -140,8 +149,9 @@ class Left(_Entry, tag="out"):
     error: Content | None = None
     line: int | None = None  # of the error
     caught: Content | None = None  # a list of the first few errors that the section caught
-    output: Content | None = None  # the start of a `value` step's text
+    output: Content | None = None  # the start of a `value` step's text, or of a child prompt's result
     file: str | None = None  # of the error
+    item: Content | None = None  # the whole JSON of its arm's member, if the section failed or caught an error
 
 
 class Logged(_Entry, tag="log"):
@@ -188,5 +198,5 @@ class Saved(_Entry, tag="saved"):
 Entry = (
     Head | Message | Called | Sent | Missed | Answered | Moved | Cancelled | Retried
     | Entered | Skipped | Left | Logged | Warned | Resumed | Restarted | Wrote | Ended | Saved
-    | Stderr | Secret | Charged
+    | Stderr | Secret | Charged | Rejected
 )  # fmt: skip

@@ -53,6 +53,8 @@ class History:
         self._written: dict[str, Content | None] = {}
         self._stopped_seconds = 0.0
         self._ids_before_resume: set[str] = set()
+        self._latest_answered: dict[str, RecordedCall] = {}  # by id, among the first `_indexed_answers`
+        self._indexed_answers = 0
         self._moving: RecordedCall | None = None  # the next answer is a copy of this one's
         self._values: dict[str, Any] = {}  # the large ones, so that equal answers share their memory
 
@@ -173,7 +175,15 @@ class History:
         self.secrets.add(entry.text)
 
     def _cancelled(self, entry: entries.Cancelled) -> None:
+        self.calls[entry.call].is_open = entry.is_open
         self._end(self.calls[entry.call], entry.at)
+
+    def _rejected(self, entry: entries.Rejected) -> None:
+        """Most runs have no such entry, so the answers are indexed only here."""
+        self._latest_answered |= {call.id: call for call in self.answered[self._indexed_answers :]}
+        self._indexed_answers = len(self.answered)
+        if call := self._latest_answered.get(entry.id):
+            call.rejection = entry.reason
 
     def _moved(self, entry: entries.Moved) -> None:
         self._moving = self.calls[entry.call]
@@ -183,6 +193,7 @@ class History:
         action = None if entry.action is None else self.value(entry.action)
         visit = Visit(entry.name, entry.id, entry.chain, self._time(entry.at), entry.member, entry.item, action)
         visit.file = entry.file
+        visit.arguments = None if entry.arguments is None else self.value(entry.arguments)
         self.outline.enter(visit, entry.caller)
 
     def _skipped(self, entry: entries.Skipped) -> None:
@@ -259,7 +270,10 @@ class History:
         visit.error = None if entry.error is None else self.value(entry.error)
         visit.error_file = entry.file
         visit.line, visit.caught = entry.line, () if entry.caught is None else self.value(entry.caught)
-        visit.output = None if entry.output is None else self.value(entry.output)
+        if entry.output is not None:
+            self.outline.prompt_starts.get(entry.chain, visit).output = self.value(entry.output)
+        if entry.item is not None:
+            visit.item = self.value(entry.item)
         visit.var = None if entry.var is None else {name: self.value(value) for name, value in entry.var.items()}
 
     def _retried(self, entry: entries.Retried) -> None:
@@ -272,7 +286,10 @@ class History:
                 call.is_retried = True
 
     def _resumed(self, entry: entries.Resumed) -> None:
-        self._ids_before_resume = {call.id for call in self.calls}
+        records_attempts = self.format > 1
+        self._ids_before_resume = {
+            call.id for call in self.calls if not (call.is_open or (records_attempts and call.never_left_the_queue))
+        }
         for call in self.calls:
             if call.ended is None and call.lost_at is None:
                 call.lost_at = self.seconds
@@ -294,6 +311,7 @@ _HANDLERS: dict[type[entries.Entry], Callable[[History, Any], None]] = {
     entries.Secret: History._secret,
     entries.Moved: History._moved,
     entries.Cancelled: History._cancelled,
+    entries.Rejected: History._rejected,
     entries.Retried: History._retried,
     entries.Entered: History._entered,
     entries.Skipped: History._skipped,

@@ -43,7 +43,9 @@ class RecordedCall(Struct, eq=False):
     is_moved: bool = False
     was_moved_here: bool = False  # its answer is that of an earlier call, which `is_moved`
     stderr: str | None = None  # the end of a command's
-    is_repeat: bool = False  # it had been started before the latest resume
+    is_repeat: bool = False  # it was sent or performed before the latest resume
+    is_open: bool = False  # it ended because nobody could answer its question at the time
+    rejection: str | None = None  # why the core did not use its reply
     lost_at: float | None = None  # it was in flight when the run was killed at this time, and the run was resumed
     file: str | None = None  # that `line` is in, unless that is the program's first
 
@@ -59,6 +61,10 @@ class RecordedCall(Struct, eq=False):
     @property
     def failed(self) -> bool:
         return isinstance(self.answer, EffectError)
+
+    @property
+    def never_left_the_queue(self) -> bool:
+        return TRAITS[self.kind].is_paid and not self.attempts and not self.is_answered
 
     @property
     def usage(self) -> dict[str, Any] | None:
@@ -89,8 +95,7 @@ class RecordedCall(Struct, eq=False):
         """Its own time. A model call's leaves out the queue and the pauses between its attempts."""
         end = self.end(now)
         if not self.attempts:
-            never_left_the_queue = TRAITS[self.kind].is_paid and not self.is_answered
-            return 0.0 if never_left_the_queue else end - self.started
+            return 0.0 if self.never_left_the_queue else end - self.started
         seconds = 0.0
         for attempt in self.attempts:
             seconds += (end if attempt.ended is None else attempt.ended) - attempt.started
@@ -105,7 +110,7 @@ class Visit(Struct, eq=False):
     chain: str
     started: float
     member: int | None = None
-    item: str | None = None  # the start of that member's JSON
+    item: str | None = None  # the start of that member's JSON, or all of it if the section failed or caught an error
     action: str | None = None  # a step's command or template, as its author wrote it
     row: int = -1  # in `Outline.rows`
     ended: float | None = None
@@ -115,7 +120,8 @@ class Visit(Struct, eq=False):
     file: str | None = None  # the child prompt that has this section
     error_file: str | None = None  # that `line` is in, unless that is the program's first
     caught: Sequence[str] = ()
-    output: str | None = None  # of a `value` step
+    output: str | None = None  # of a `value` step, or of the child prompt that starts here
+    arguments: str | None = None  # of the child prompt that starts here
     var: dict[str, Any] | None = None
     var_is_whole: bool = True
     steps: list["Visit | RecordedCall"] = field(default_factory=list)
@@ -128,6 +134,7 @@ class Outline:
         self.parents: list[int] = []  # for each row, that of its section, or -1
         self.current: dict[str, Visit] = {}  # by chain
         self.visits: dict[tuple[str, str], Visit] = {}  # by id and name
+        self.prompt_starts: dict[str, Visit] = {}  # the first section of each child prompt, by chain
 
     def enter(self, visit: Visit, caller: str | None) -> None:
         """A resumed run enters its sections again. Each keeps its place and its first start."""
@@ -138,6 +145,8 @@ class Outline:
         elif first.status in ("failed", "stopped"):
             first.status, first.ended, first.error = "unfinished", None, None
         self.current[visit.chain] = first
+        if first.arguments is not None:
+            self.prompt_starts[visit.chain] = first
 
     def place(self, call: RecordedCall) -> None:
         """Puts a call under the section that its chain is in."""

@@ -222,7 +222,10 @@ class RunWriter:
     def _call_cancelled(self, event: events.CallCancelled) -> None:
         self._first_tokens.pop(event.effect, None)
         self._request_keys.pop(event.effect, None)
-        self.add(entries.Cancelled(self._at(event.time), self._calls.pop(event.effect)))
+        self.add(entries.Cancelled(self._at(event.time), self._calls.pop(event.effect), event.is_open))
+
+    def _rejected(self, event: events.Rejected) -> None:
+        self.add(entries.Rejected(event.effect.id, encodable(event.text)))
 
     def _section_started(self, event: events.SectionStarted) -> None:
         entry = entries.Entered(self._at(event.time), event.chain, event.id, event.text, event.caller, event.member)
@@ -231,6 +234,8 @@ class RunWriter:
             entry.item = shortened(event.item, _LONGEST_ITEM)
         if event.action is not None:
             entry.action = self._blobs.value(event.action)
+        if event.arguments is not None:
+            entry.arguments = self._blobs.value(shortened(encodable(event.arguments), _LONGEST_TEXT))
         self.add(entry)
 
     def _step_skipped(self, event: events.StepSkipped) -> None:
@@ -246,6 +251,8 @@ class RunWriter:
             entry.caught = self._blobs.value([shortened(text, _LONGEST_TEXT) for text in event.caught])
         if event.output is not None:
             entry.output = self._blobs.value(shortened(encodable(event.output), _LONGEST_TEXT))
+        if event.item is not None:
+            entry.item = self._blobs.value(event.item)
         self.add(entry)
 
     def _logged(self, event: events.Logged) -> None:
@@ -264,6 +271,7 @@ _HANDLERS: dict[type[events.Event], Callable[[RunWriter, Any], None]] = {
     events.StderrPrinted: RunWriter._stderr_printed,
     events.CallAnswered: RunWriter._call_answered,
     events.CallCancelled: RunWriter._call_cancelled,
+    events.Rejected: RunWriter._rejected,
     events.SectionStarted: RunWriter._section_started,
     events.SectionEnded: RunWriter._section_ended,
     events.StepSkipped: RunWriter._step_skipped,

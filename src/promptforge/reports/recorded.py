@@ -2,11 +2,11 @@
 
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from promptforge.base.json import from_json
-from promptforge.contract.effects import TRAITS
 from promptforge.journal.history import History
 from promptforge.journal.journal import RunSummary
 from promptforge.journal.outline import RecordedCall, Visit
@@ -28,6 +28,8 @@ class RecordedRun:
     trace: Trace
     secrets: Secrets  # to be masked in all that is shown of it
     is_read: bool = True  # else the record has more rows than have been read so far
+    _waiting: set[RecordedStep] = field(default_factory=set, init=False)
+    _waiting_as_of: tuple[int, str] | None = field(default=None, init=False)  # the rows read, and the run's status
 
     def now(self) -> float:
         """How many seconds the run has lasted, which is how far a step that has not ended has got."""
@@ -36,16 +38,47 @@ class RecordedRun:
         stopped = sum(resumption.stopped_seconds for resumption in self.history.resumptions)
         return max(self.history.seconds, time.time() - self.summary.started - stopped)
 
-    def status_of(self, call: RecordedCall) -> str:
-        """How a call ended or stands, in the words that the terminal, JSON and the pages all use."""
-        if call.is_answered:
-            return "failed" if call.failed else "done"
-        if call.ended is not None:
-            is_awaited = self.summary.status == "waiting" and self.summary.ending.get("awaited") == call.id
-            return "waiting" if is_awaited else "cancelled"
-        stage = "queued" if TRAITS[call.kind].is_paid and not call.attempts else "in flight"
-        is_live = call.lost_at is None and self.summary.status == "running"
+    def status_of(self, step: RecordedStep) -> str:
+        """How a step ended or stands, in the words that the terminal, JSON and the pages all use."""
+        if step in self.waiting_steps():
+            return "waiting"
+        if isinstance(step, Visit):
+            return step.status
+        if step.is_answered:
+            return "failed" if step.failed else "rejected" if step.rejection else "done"
+        if step.ended is not None:
+            return "unanswered" if step.is_open else "cancelled"
+        stage = "queued" if step.never_left_the_queue else "in flight"
+        is_live = step.lost_at is None and self.summary.status == "running"
         return stage if is_live else f"{stage} when killed"
+
+    def waiting_steps(self) -> set[RecordedStep]:
+        """The open questions, the tool calls that they hold up, and the sections around them."""
+        as_of = self.history.row_count, self.summary.status
+        if as_of != self._waiting_as_of:
+            self._waiting_as_of = as_of
+            self._waiting = {step for row in self._waiting_rows() for step in self._path_to(row)}
+        return self._waiting
+
+    def _waiting_rows(self) -> Iterator[int]:
+        if self.summary.status not in ("running", "waiting"):
+            return
+        outline = self.trace.outline
+        latest = {
+            step.id: (row, step)
+            for row, step in enumerate(outline.rows)
+            if isinstance(step, RecordedCall) and step.kind in ("question", "tool")
+        }
+        if not latest:
+            return
+        awaited = self.summary.ending.get("awaited", "") if self.summary.status == "waiting" else ""
+        last_start = self.history.calls[-1].started
+        for row, call in latest.values():
+            # A section that ended while the run went on, as at a timeout, no longer wants its answer.
+            ended = outline.rows[outline.parents[row]].ended if outline.parents[row] >= 0 else None
+            is_wanted = ended is None or (bool(awaited) and ended >= last_start)
+            if (call.is_open and is_wanted) or call.id in (awaited, awaited.rpartition("#")[0]):
+                yield row
 
     def failure_path(self) -> list[RecordedStep]:
         """The step at which the run failed, after the sections around it. Empty if no step is to blame."""
@@ -56,10 +89,13 @@ class RecordedRun:
         row = self._row_of_call(cause) if cause else None
         if row is None:
             return _failed_sections(outline.steps, error["line"])
+        return self._path_to(row)
+
+    def _path_to(self, row: int) -> list[RecordedStep]:
         path = []
         while row >= 0:
-            path.append(outline.rows[row])
-            row = outline.parents[row]
+            path.append(self.trace.outline.rows[row])
+            row = self.trace.outline.parents[row]
         return path[::-1]
 
     def _row_of_call(self, call_id: str) -> int | None:

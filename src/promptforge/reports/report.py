@@ -80,11 +80,13 @@ class _Steps:
         fields = {name: getattr(visit, name) for name in ("name", "id", "chain", "started", "ended", "status", "var")}
         if visit.file:
             fields["file"] = visit.file
-        for name in ("member", "action", "output"):
+        for name in ("member", "action", "arguments", "output"):
             if (value := getattr(visit, name)) is not None:
                 fields[name] = value
         if visit.item is not None:
             fields["item"] = member_text(visit)
+        if self._recorded.status_of(visit) == "waiting":
+            fields["waiting"] = True
         if visit.caught:
             fields["caught"] = list(visit.caught)
         if visit.error is not None:
@@ -101,6 +103,8 @@ class _Steps:
             fields["model"] = model
         if call.stderr:
             fields["stderr"] = call.stderr
+        if call.rejection:
+            fields["rejection"] = call.rejection
         if call.file:
             fields["file"] = call.file
         if call.attempts:
@@ -112,7 +116,7 @@ class _Steps:
         marks = {
             "reused": was_reused(call),
             "retried": call.is_retried,
-            "cancelled": fields["status"] in ("cancelled", "waiting"),
+            "cancelled": call.ended is not None and not call.is_answered,
             "repeated": call.is_repeat and not call.is_copy,
         }
         return fields | {name: True for name, holds in marks.items() if holds}

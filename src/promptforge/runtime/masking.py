@@ -31,12 +31,15 @@ QUOTING_EVENTS = frozenset(
 def masked_event(event: events.Event, secrets: Secrets) -> events.Event:
     """One of `QUOTING_EVENTS`, fit to show."""
     if isinstance(event, events.SectionStarted):  # the record cuts a member short, which could leave half a key
-        return msgspec.structs.replace(event, item=secrets.mask(event.item)) if event.item else event
+        if not (event.item or event.arguments):
+            return event
+        item, arguments = (text and secrets.mask(text) for text in (event.item, event.arguments))
+        return msgspec.structs.replace(event, item=item, arguments=arguments)
     if isinstance(event, events.SectionEnded):
         if not (event.error or event.caught or event.output):
             return event
-        error, caught, output = secrets.mask_data([event.error, event.caught, event.output])
-        return msgspec.structs.replace(event, error=error, caught=caught, output=output)
+        error, caught, output, item = secrets.mask_data([event.error, event.caught, event.output, event.item])
+        return msgspec.structs.replace(event, error=error, caught=caught, output=output, item=item)
     return msgspec.structs.replace(event, text=secrets.mask(event.text))
 
 

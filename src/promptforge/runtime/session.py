@@ -134,7 +134,7 @@ class Session:
             answer = await perform(effect)
         except Unanswered as unanswered:
             unanswered.question = unanswered.question or effect  # a tool call passes on that of its own question
-            self.publish(events.CallCancelled(effect=effect, chain=effect.chain))
+            self.publish(events.CallCancelled(effect=effect, chain=effect.chain, is_open=True))
             raise
         except EffectError as error:
             answer = error

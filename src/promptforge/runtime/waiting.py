@@ -112,7 +112,10 @@ def question_about(call: Effect, number: int, request: dict[str, str]) -> Effect
 
 
 def question_text(question: Effect) -> str:
-    request = question.request
+    return question_of(question.request)
+
+
+def question_of(request: dict[str, str]) -> str:
     if request["form"] != "line" and "tag" in request:
         return f"{request['tag']}: {request['text']}"
     return request["text"] or "The prompt is waiting for your input."

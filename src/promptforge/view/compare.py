@@ -1,14 +1,19 @@
-"""Two runs side by side. Calls are paired by their ids, which stay the same while the file's structure does."""
+"""Two runs side by side, the older on the left."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import islice, zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from promptforge.base.words import counted, duration
-from promptforge.journal.outline import RecordedCall
+from promptforge.contract.fingerprint import hash_head
+from promptforge.journal.outline import Outline, RecordedCall, Visit
 from promptforge.runtime.packing import USED_FILE
-from promptforge.view.blocks import Block
+from promptforge.view.blocks import Block, Blocks
+from promptforge.view.details import role_title
+from promptforge.view.pairing import Call, paired
 from promptforge.view.run_view import RunView
 
 Json = dict[str, Any]
@@ -18,48 +23,119 @@ CALLS_AT_ONCE = 25
 _CONTEXT = 2  # equal lines around a change
 _MOST_LINES = 400
 _MOST_ALIGNED = 2000  # lines; aligning takes time that grows with their square
+_MEMBER_START = 100  # characters; the record has more of a member only where its arm went wrong
+_UNSEEN = "These differ only in their line endings, or in a key that is masked."
 
 
-def comparison(left: RunView, right: RunView, start: int) -> Json:
+class Difference(NamedTuple):
+    change: str  # added, removed, changed or moved
+    rows: tuple[int | None, int | None]
+
+
+class _ExactBlocks(Blocks):
+    """For telling whether two texts are equal. These are not masked, so they are never shown."""
+
+    def shown(self, text: str) -> str:
+        return text
+
+
+def comparison(one: RunView, other: RunView, start: int) -> Json:
     """The runs' facts and texts, and the calls that differ from number `start` on."""
-    left_rows, right_rows = _rows_by_id(left), _rows_by_id(right)
-    pairs = [(left_rows.get(id), right_rows.get(id)) for id in left_rows | right_rows]
-    differing = [(one, other) for one, other in pairs if _call_texts(left, one) != _call_texts(right, other)]
+    left, right = sorted((one, other), key=lambda view: view.run.summary.started)
+    count, differing = _differing_calls(left, right, left.run.history.row_count, right.run.history.row_count)
     return {
         "runs": [left.summary(), right.summary()],
         "facts": _side_by_side(_facts(left), _facts(right)),
         "texts": _differences(_texts(left), _texts(right)),
-        "callCount": len(pairs),
+        "callCount": count,
         "differingCount": len(differing),
-        "calls": [_call_difference(left, right, *rows) for rows in differing[start : start + CALLS_AT_ONCE]],
+        "changes": Counter(difference.change for difference in differing),
+        "calls": [_call_difference(left, right, own) for own in differing[start : start + CALLS_AT_ONCE]],
     }
 
 
-def _rows_by_id(view: RunView) -> dict[str, int]:
-    """A call that was made again after a resume counts as it went last."""
-    return {step.id: row for row, step in enumerate(view.run.trace.outline.rows) if isinstance(step, RecordedCall)}
+@lru_cache(maxsize=1)
+def _differing_calls(left: RunView, right: RunView, *_rows_read: int) -> tuple[int, list[Difference]]:
+    """With the number of all calls, in which a pair counts once. It is kept for when the page asks for more."""
+    left_blocks, right_blocks = _ExactBlocks(left.run), _ExactBlocks(right.run)
+
+    def change_of(one: Call | None, other: Call | None) -> str | None:
+        if not one or not other:
+            return "removed" if one else "added"
+        answers = _answer(left_blocks, _call_at(left, one.row)), _answer(right_blocks, _call_at(right, other.row))
+        if one.request != other.request or answers[0] != answers[1]:
+            return "changed"
+        return "moved" if other.has_moved else None
+
+    pairs = paired(_calls_of(left, left_blocks), _calls_of(right, right_blocks))
+    differing = [
+        Difference(change, (one.row if one else None, other.row if other else None))
+        for one, other in pairs
+        if (change := change_of(one, other))
+    ]
+    return len(pairs), differing
 
 
-def _call_at(view: RunView, row: int | None) -> RecordedCall | None:
-    step = None if row is None else view.run.trace.outline.rows[row]
-    return step if isinstance(step, RecordedCall) else None
+def _calls_of(view: RunView, blocks: Blocks) -> list[Call]:
+    """In the order of the program. A call that was made again after a resume counts as it went last."""
+    outline, history = view.run.trace.outline, view.run.history
+    children = _children_in_order(outline)
+    calls: dict[str, Call] = {}
+
+    def add_calls_under(parent: int, sections: tuple[str, ...], members: tuple[str, ...]) -> None:
+        arms: dict[str, tuple[str, ...]] = {}  # by chain, since an arm may go on to other sections
+        for row in children.get(parent, ()):
+            step = outline.rows[row]
+            if isinstance(step, Visit):
+                if step.member is not None and step.item is not None:
+                    arms[step.chain] = (*members, step.item[:_MEMBER_START])
+                add_calls_under(row, (*sections, step.name), arms.get(step.chain, members))
+            else:
+                settings = hash_head(history.head(step)).hex() if step.kind == "chat" else ""
+                request = f"{settings}\n{_joined(blocks.of_request(step))}"
+                calls[step.id] = Call(row, step.kind, sections, members, request)
+
+    add_calls_under(-1, (), ())
+    return list(calls.values())
 
 
-def _call_texts(view: RunView, row: int | None) -> dict[str, str]:
-    """What was asked and answered, without the times, tokens and failed attempts that differ in any two runs."""
-    if not (call := _call_at(view, row)):
+def _children_in_order(outline: Outline) -> dict[int, list[int]]:
+    """The rows under each row. A chain's sections stay together, however the chains took turns."""
+    groups: dict[int, dict[str | int, list[int]]] = defaultdict(dict)
+    for row, (step, parent) in enumerate(zip(outline.rows, outline.parents, strict=True)):
+        groups[parent].setdefault(step.chain if isinstance(step, Visit) else row, []).append(row)
+    return {parent: [row for rows in own.values() for row in rows] for parent, own in groups.items()}
+
+
+def _call_at(view: RunView, row: int) -> RecordedCall:
+    call = view.run.trace.outline.rows[row]
+    assert isinstance(call, RecordedCall)
+    return call
+
+
+def _answer(blocks: Blocks, call: RecordedCall) -> str:
+    """Without the times, tokens and failed attempts that differ in any two runs."""
+    return _joined([block for block in blocks.of_answer(call) if block.tone != "error"])
+
+
+def _call_texts(view: RunView, row: int | None, with_settings: bool) -> dict[str, str]:
+    if row is None:
         return {}
-    answer = [block for block in view.blocks.of_answer(call) if block.tone != "error"]
-    texts = {"request": _joined(view.blocks.of_request(call)), "answer": _joined(answer)}
-    if call.kind == "chat":
+    call = _call_at(view, row)
+    answer = _answer(view.blocks, call) or f"({view.run.status_of(call)})"
+    texts = {"request": _joined(view.blocks.of_request(call)), "answer": answer}
+    if call.kind == "chat" and with_settings:
         texts["settings"] = view.blocks.block("", view.run.history.head(call), "note").text
     return texts
 
 
-def _call_difference(left: RunView, right: RunView, left_row: int | None, right_row: int | None) -> Json:
-    titles = [view.labels.full_title(row) for view, row in ((left, left_row), (right, right_row)) if row is not None]
-    texts = _differences(_call_texts(left, left_row), _call_texts(right, right_row))
-    return {"title": titles[0], "rows": [left_row, right_row], "texts": texts}
+def _call_difference(left: RunView, right: RunView, difference: Difference) -> Json:
+    sides = list(zip((left, right), difference.rows, strict=True))
+    texts = _differences(*(_call_texts(view, row, None not in difference.rows) for view, row in sides))
+    if difference.change == "changed" and not texts:
+        texts = [("request or answer", [_UNSEEN])]
+    titles = [None if row is None else view.labels.full_title(row) for view, row in sides]
+    return {"change": difference.change, "titles": titles, "rows": difference.rows, "texts": texts}
 
 
 def _joined(blocks: Iterable[Block]) -> str:
@@ -71,7 +147,7 @@ def _facts(view: RunView) -> dict[str, str]:
     facts = {"Status": summary["status"], "Time": duration(summary["seconds"]), "Usage": " · ".join(summary["facts"])}
     for role, model in view.run.history.binding.items():
         settings = (f"{name} = {value}" for name, value in model.settings.items())
-        facts[view.blocks.shown(f"Role {role}")] = view.blocks.shown(
+        facts[view.blocks.shown(role_title(role))] = view.blocks.shown(
             ", ".join([model.model_id or model.name, *settings])
         )
     return facts

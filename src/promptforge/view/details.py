@@ -6,9 +6,11 @@ from typing import Any
 
 from promptforge.base.json import to_json
 from promptforge.base.words import cost_text, counted, duration, spending
+from promptforge.contract.effects import EMBEDDINGS_ROLE, TRAITS
 from promptforge.contract.errors import place_text
 from promptforge.journal.outline import RecordedCall, Visit
 from promptforge.reports.recorded import RecordedRun, model_as_sent
+from promptforge.runtime.waiting import waiting_of
 from promptforge.view.blocks import Block, Blocks
 from promptforge.view.labels import Labels
 
@@ -46,15 +48,16 @@ class Details:
         return detail | {"facts": self._shown(facts), "blocks": blocks}
 
     def _call_facts(self, call: RecordedCall, queued: float) -> Iterator[tuple[str, str]]:
-        if call.kind != "chat":
+        if not TRAITS[call.kind].is_paid:
             return
         yield "Queued", duration(queued)
         head = self._history.head(call)
         model = model_as_sent(call, head)
         yield "Model", model.get("name", "")
         yield "Sent as", " at ".join(filter(None, (model.get("id"), model.get("provider"))))
-        settings = model.get("settings", {}) | {key: value for key, value in head.items() if _is_setting(key, value)}
-        yield "Settings", ", ".join(f"{name} = {to_json(value).decode()}" for name, value in settings.items())
+        if call.kind == "chat":
+            settings = model.get("settings", {}) | {key: own for key, own in head.items() if _is_setting(key, own)}
+            yield "Settings", ", ".join(f"{name} = {to_json(value).decode()}" for name, value in settings.items())
         if call.usage is not None:
             yield "Usage", spending(call.usage)
             yield "Ending", call.answer.get("finish_reason") or ""
@@ -88,7 +91,7 @@ class Details:
     def _run_facts(self) -> Iterator[tuple[str, str]]:
         for role, model in self._history.binding.items():
             is_renamed = model.model_id not in (None, model.name)
-            yield f"Role {role}", f"{model.name} ({model.model_id})" if is_renamed else model.name
+            yield role_title(role), f"{model.name} ({model.model_id})" if is_renamed else model.name
         for resumption in self._history.resumptions:
             yield "Resumed", f"at {duration(resumption.at)}, after a stop of {duration(resumption.stopped_seconds)}"
         yield "Reused", self._history.header.reused_run or ""
@@ -96,10 +99,13 @@ class Details:
 
     def _notable_links(self) -> Iterator[tuple[str, str, int]]:
         rows, now = self._run.trace.outline.rows, self._run.now()
-        if path := self._run.failure_path():
+        calls = [(row, step) for row, step in enumerate(rows) if isinstance(step, RecordedCall)]
+        if waiting := self._run.waiting_steps():
+            for row in [row for row, call in calls if call.kind == "question" and call in waiting][:_NOTABLE]:
+                yield "Waiting at", self._labels.full_title(row), row
+        elif path := self._run.failure_path():
             row = rows.index(path[-1])
             yield "Failed at", self._labels.full_title(row), row
-        calls = [(row, step) for row, step in enumerate(rows) if isinstance(step, RecordedCall)]
         for seconds, row in nlargest(_NOTABLE, ((call.seconds(now), row) for row, call in calls)):
             yield "Slowest", f"{duration(seconds)}, {self._labels.full_title(row)}", row
         costs = (((call.usage or {}).get("cost") or 0, row) for row, call in calls)
@@ -109,7 +115,12 @@ class Details:
 
     def run_blocks(self) -> Iterator[Block]:
         block, history, trace = self._blocks.block, self._history, self._run.trace
-        if error := self._run.summary.ending.get("error"):
+        error = self._run.summary.ending.get("error")
+        if error and (waiting := waiting_of(self._run.summary)):
+            yield block("waiting for an answer", waiting["question"], "question")
+            if error.get("hint"):
+                yield block("to go on", error["hint"], "question")
+        elif error:
             yield self._blocks.error("error", error, "failure")
             yield from self._source_line(error.get("file"), error["line"])
         if trace.result is not None:
@@ -135,6 +146,10 @@ class Details:
 
     def _shown(self, facts: list[tuple[str, str]]) -> list[tuple[str, str]]:
         return [(self._blocks.shown(name), self._blocks.shown(text)) for name, text in facts if text]
+
+
+def role_title(role: str) -> str:
+    return "Embeddings" if role == EMBEDDINGS_ROLE else f"Role {role}"
 
 
 def _is_setting(name: str, value: Any) -> bool:

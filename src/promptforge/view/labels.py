@@ -3,24 +3,25 @@
 from typing import Any
 
 from promptforge.base.json import to_json
+from promptforge.base.plain_words import in_plain_words
 from promptforge.base.text import shortened
 from promptforge.base.words import cost_text, counted
+from promptforge.contract.effects import TRAITS
 from promptforge.journal.outline import RecordedCall, Visit
 from promptforge.reports.recorded import RecordedRun, RecordedStep, member_text, was_reused
-from promptforge.view.blocks import Blocks
+from promptforge.runtime.waiting import question_of
+from promptforge.view.blocks import Blocks, embedded_text
 
 Json = dict[str, Any]
 
 _LONGEST_NOTE, _LONGEST_MEMBER = 120, 30
 
 
-def is_troubled(step: RecordedStep) -> bool:
+def is_troubled(step: RecordedStep, status: str) -> bool:
     """Whether anything went wrong in it, even if the run went on."""
     if isinstance(step, Visit):
-        return step.status == "failed" or bool(step.caught)
-    return (
-        step.failed or len(step.attempts) > 1 or (not step.is_answered and (step.ended, step.lost_at) != (None, None))
-    )
+        return status == "failed" or bool(step.caught)
+    return status in ("failed", "rejected", "cancelled", "in flight when killed") or len(step.attempts) > 1
 
 
 class Labels:
@@ -66,44 +67,56 @@ class Labels:
 
     def _of_visit(self, visit: Visit, parent: Visit | None) -> Json:
         end = self._run.now() if visit.ended is None else visit.ended
+        status = self._run.status_of(visit)
         marks = []
-        if visit.status == "failed":
+        if status == "failed":
             marks.append(_failure_mark(parent))
-        elif visit.status == "unfinished":
+        elif status == "unfinished":
             marks.append("running" if self._run.summary.status == "running" else "unfinished")
-        elif visit.status != "done":
-            marks.append(visit.status)
+        elif status != "done":
+            marks.append(status)
         if visit.caught:
             marks.append("caught an error" if len(visit.caught) == 1 else "caught errors")
-        notes = _member_note(visit), visit.error, visit.output, *visit.caught
         return {
             "kind": "section",
-            "note": next((note for note in notes if note is not None), ""),
+            "note": self._visit_note(visit, status),
             "marks": marks,
-            "failed": visit.status == "failed",
+            "failed": status == "failed",
             "seconds": end - visit.started,
-            "spans": [(visit.started, end, "failed" if visit.status == "failed" else "section")],
+            "spans": [(visit.started, end, "failed" if status == "failed" else "section")],
         }
+
+    def _visit_note(self, visit: Visit, status: str) -> str:
+        if visit.arguments is not None:
+            call = f"{visit.file or ''}({self.brief(visit.arguments, _LONGEST_MEMBER)})"
+            return call if visit.output is None else f"{call} → {visit.output}"
+        error = in_plain_words(visit.error, visit.line) if visit.error and status == "failed" else None
+        notes = _member_note(visit), error, visit.output, *map(in_plain_words, visit.caught[:1])
+        return next((note for note in notes if note is not None), "")
 
     def _of_call(self, call: RecordedCall, parent: Visit | None) -> Json:
         now, usage = self._run.now(), call.usage
-        seconds = call.seconds(now)
+        seconds, status = call.seconds(now), self._run.status_of(call)
         return {
             "kind": call.kind,
             "note": self._call_note(call, parent),
-            "marks": self._call_marks(call, parent),
-            "failed": call.failed,
+            "marks": self._call_marks(call, status, parent),
+            "failed": status == "failed",
             "seconds": seconds,
             "queued": call.end(now) - call.started - seconds,
             "cost": "" if usage is None else cost_text(usage.get("cost")).removeprefix("cost "),
-            "spans": _spans(call, now),
+            "spans": _spans(call, status, now),
         }
 
     def _call_note(self, call: RecordedCall, parent: Visit | None) -> str:
         if call.kind == "command":
             return parent.action if parent and parent.action else str(self._run.history.head(call)["script"])
+        if call.kind == "question" and (call.answer is None or call.failed):
+            return question_of(self._run.history.head(call))
         if call.failed:
             return str(call.answer.message)
+        if call.kind == "embedding":
+            return embedded_text(self._run.history.head(call))
         if call.answer is None:
             return ""
         if call.kind in ("chat", "tool"):
@@ -111,12 +124,12 @@ class Labels:
             return tools or str(call.answer["text"])
         return call.answer if isinstance(call.answer, str) else to_json(call.answer).decode()
 
-    def _call_marks(self, call: RecordedCall, parent: Visit | None) -> list[str]:
+    def _call_marks(self, call: RecordedCall, status: str, parent: Visit | None) -> list[str]:
         marks = []
-        if call.failed:
+        if status == "failed":
             marks.append("failed" if call.is_retried else _failure_mark(parent))
-        elif not call.is_answered:
-            marks.append(self._run.status_of(call))
+        elif status != "done":
+            marks.append(status)
         if len(call.attempts) > 1:
             marks.append(counted(len(call.attempts), "attempt"))
         if was_reused(call):
@@ -135,19 +148,19 @@ def _section_title(visit: Visit) -> str:
 
 
 def _member_note(visit: Visit) -> str | None:
-    return None if visit.item == str(visit.member) else member_text(visit)
+    return None if visit.member is None or visit.item == str(visit.member) else member_text(visit)
 
 
-def _kind_of_bar(call: RecordedCall) -> str:
-    if call.failed:
+def _kind_of_bar(call: RecordedCall, status: str) -> str:
+    if status == "failed":
         return "failed"
-    if not call.is_answered:
+    if status not in ("done", "rejected"):
         return "lost"
-    return "chat" if call.kind == "chat" else "other"
+    return "chat" if TRAITS[call.kind].is_paid else "other"
 
 
-def _spans(call: RecordedCall, now: float) -> list[tuple[float, float, str]]:
-    end, work = call.end(now), _kind_of_bar(call)
+def _spans(call: RecordedCall, status: str, now: float) -> list[tuple[float, float, str]]:
+    end, work = call.end(now), _kind_of_bar(call, status)
     if not call.attempts:
         return [(call.started, end, work if call.seconds(now) or call.is_answered else "queued")]
     spans = [(call.started, call.attempts[-1].started, "queued")]

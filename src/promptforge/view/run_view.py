@@ -16,6 +16,7 @@ from promptforge.view.labels import Labels, is_troubled
 Json = dict[str, Any]
 
 SECTION, ARM, CALL = range(3)  # as in tree.js
+WHOLE_RUN = -1  # among the rows that a search finds, as in search.js
 
 
 class RunView:
@@ -54,8 +55,11 @@ class RunView:
         """The rows after the first `known`, and those of the others that had not ended by the time `since`."""
         steps, parents = self.run.trace.outline.rows, self.run.trace.outline.parents
         changed = [row for row, step in enumerate(steps[:known]) if step.ended is None or step.ended >= since]
-        now = self.run.now()
-        rows = [(row, parents[row], *_figures(steps[row], now)) for row in (*changed, *range(known, len(steps)))]
+        now, status_of = self.run.now(), self.run.status_of
+        rows = [
+            (row, parents[row], *_figures(steps[row], status_of(steps[row]), now))
+            for row in (*changed, *range(known, len(steps)))
+        ]
         return {"summary": self.summary(), "rows": rows}
 
     def conversation(self, last: int) -> list[list[Block]]:
@@ -70,10 +74,13 @@ class RunView:
     def search(self, text: str, only_replies: bool) -> list[int]:
         """The rows whose texts hold this one, in any letter case. A saved page has the same rule in source.js."""
         text = text.lower()
-        rows = self.run.trace.outline.rows
-        return [row for row in range(len(rows)) if text in self._searched_text(row, only_replies).lower()]
+        rows = range(WHOLE_RUN, len(self.run.trace.outline.rows))
+        return [row for row in rows if text in self._searched_text(row, only_replies).lower()]
 
     def _searched_text(self, row: int, only_replies: bool) -> str:
+        if row == WHOLE_RUN:
+            blocks = [block for block in self.details.run_blocks() if block.tone != "source"]
+            return "\n".join([_searched(block) for block in blocks if block.tone == "reply" or not only_replies])
         step = self.run.trace.outline.rows[row]
         if not only_replies:
             blocks = [block for block in self.blocks.of_step(step) if block.tone != "image"]
@@ -89,11 +96,11 @@ def _usage_facts(usage: Json, requests: int) -> list[str]:
     return [calls, spending(usage)] if usage["calls"] or usage.get("unanswered") else [calls]
 
 
-def _figures(step: RecordedStep, now: float) -> tuple[int, int, int, float]:
+def _figures(step: RecordedStep, status: str, now: float) -> tuple[int, int, int, float]:
     """Its kind, whether it is troubled, its microseconds and its cost."""
     if isinstance(step, Visit):
-        return SECTION if step.member is None else ARM, int(is_troubled(step)), 0, 0
-    return CALL, int(is_troubled(step)), int(step.seconds(now) * 1e6), (step.usage or {}).get("cost") or 0
+        return SECTION if step.member is None else ARM, int(is_troubled(step, status)), 0, 0
+    return CALL, int(is_troubled(step, status)), int(step.seconds(now) * 1e6), (step.usage or {}).get("cost") or 0
 
 
 def _searched(block: Block) -> str:

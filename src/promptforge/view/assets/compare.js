@@ -46,13 +46,17 @@ export class CompareScreen {
     document.title = "Two runs compared";
     this.body.focus();
     const found = await this.fetchFrom(0);
+    this.ids = found.runs.map((run) => run.id); // the older comes first
     const link = (run) => having(element("a", element("bdi", run.name)), { href: addressOf({ run: run.id }) });
-    const names = found.runs.map((run) => element("div.side", element("h2", link(run)), `${run.id} · ${moment(run.started)}`));
+    const when = (run, side) => `${side ? "Newer" : "Older"} · ${moment(run.started)} · ${run.id}`;
+    const names = found.runs.map((run, side) => element("div.side", element("h2", link(run)), when(run, side)));
+    const changes = Object.entries(found.changes).map(([change, count]) => `${grouped(count)} ${change}`);
     const facts = found.facts.flatMap(([name, left, right]) => [element("div.remark", name), ...bothSides(left, right)]);
     this.body.replaceChildren(
       element("div.sides", names, facts),
       ...found.texts.map(differenceOf),
       element("h2#differing", `Calls that differ: ${grouped(found.differingCount)} of ${grouped(found.callCount)}`),
+      element("p#changes", changes.join(", ")),
     );
     this.addCalls(found);
   }
@@ -62,18 +66,20 @@ export class CompareScreen {
     this.shownCalls += calls.length;
     if (!calls.length || this.shownCalls >= differingCount) return;
     const more = button(".link.expander", `Show more of the ${counted(differingCount - this.shownCalls, "other call")}`, async () => {
+      more.disabled = true;
+      const found = await this.fetchFrom(this.shownCalls).finally(() => (more.disabled = false));
       more.remove();
       this.body.focus({ preventScroll: true });
-      this.addCalls(await this.fetchFrom(this.shownCalls));
+      this.addCalls(found);
     });
     this.body.append(more);
   }
 
-  callOf({ title, rows, texts }) {
+  callOf({ change, titles, rows, texts }) {
     const links = rows.map((row, side) => {
-      const link = having(element("a", element("bdi", title)), { href: addressOf({ run: this.ids[side], row }) });
+      const link = having(element("a", element("bdi", titles[side])), { href: addressOf({ run: this.ids[side], row }) });
       return element("div.side", row === null ? "Not in this run" : link);
     });
-    return element("section.call", element("div.sides", links), texts.map(differenceOf));
+    return element("section.call", element("span.tag", change), element("div.sides", links), texts.map(differenceOf));
   }
 }

@@ -1,38 +1,17 @@
 // The pane with all that is known about the selected step, or about the run.
 
-import { button, element, having } from "./dom.js";
+import { button, element, having, keyed, patchChildren } from "./dom.js";
 import { counted } from "./format.js";
-import { highlighted } from "./search.js";
+import { highlighted, holds } from "./search.js";
 
 const SHOWN_CHARACTERS = 100000;
-
-// A button that gives way to what `expand` makes.
-function expander(label, expand) {
-  const made = button(".link.expander", label, async () => {
-    const shown = element("div", await expand());
-    made.replaceWith(shown);
-    shown.querySelector("pre")?.focus({ preventScroll: true });
-  });
-  return made;
-}
-
-// It can take the focus, so that the arrow keys scroll it.
-function textBox(text, sought) {
-  const rest = text.slice(SHOWN_CHARACTERS);
-  const box = (own) => having(element("pre", highlighted(own, sought)), { tabIndex: 0 });
-  const restMatches = sought && rest.toLowerCase().includes(sought.toLowerCase());
-  if (!rest || restMatches) return [box(text)];
-  return [box(text.slice(0, SHOWN_CHARACTERS)), expander(`Show ${counted(rest.length, "more character")}`, () => box(rest))];
-}
-
-function blockOf([heading, text, tone], sought) {
-  if (tone === "folded") return expander(`Show ${heading}`, () => blockOf([heading, text, "note"], sought));
-  const content = tone === "image" ? having(new Image(), { src: text, alt: "An image" }) : textBox(text, sought);
-  return element(`div.block.is-${tone}`, element("h3", heading), content);
-}
+const LEADING_TONES = ["failure", "source", "question"]; // these blocks come before the facts
+const EARLIER = "earlier messages";
 
 export class Detail {
   root = having(element("aside#detail"), { tabIndex: 0, ariaLabel: "Details" });
+  opened = new Set(); // the keys of what the user has asked to see
+  earlierBlocks = [];
 
   constructor(screen) {
     this.screen = screen;
@@ -41,42 +20,83 @@ export class Detail {
     });
   }
 
-  // A `row` of null is the run as a whole. What has not changed is left alone, with its focus and its scrolling.
+  // A `row` of null is the run as a whole. Showing the same row again leaves the user where they were in it.
   async show(row, sought) {
     const request = (this.loaded = this.screen.source.detail(row));
     const detail = await request;
     if (request !== this.loaded) return;
     const isNew = row !== this.row || sought !== this.sought;
-    const [texts, facts] = [JSON.stringify(detail.blocks), JSON.stringify([detail.links, detail.facts])];
-    if (isNew || texts !== this.texts) this.root.replaceChildren(element("div", this.parts(detail, sought)));
-    else if (facts !== this.facts) this.root.querySelector("dl").replaceWith(this.factList(detail));
-    Object.assign(this, { row, sought, texts, facts });
-    if (!isNew) return;
+    Object.assign(this, { row, sought, detail });
+    if (!isNew) return this.draw();
+    this.opened.clear();
+    this.root.replaceChildren();
+    this.draw();
     this.root.scrollTop = 0;
     this.root.querySelector("mark")?.scrollIntoView({ block: "nearest" });
+  }
+
+  draw() {
+    const { title, blocks, earlier } = this.detail;
+    const leads = ([, , tone]) => LEADING_TONES.includes(tone);
+    const parts = element(
+      "div",
+      element("h2", element("bdi", title)),
+      this.blocksOf(blocks.filter(leads), "leading"),
+      this.factList(this.detail),
+      earlier != null && this.earlierMessages(earlier),
+      this.blocksOf(blocks.filter((block) => !leads(block)), "own"),
+    );
+    patchChildren(this.root, [parts]);
   }
 
   factList({ links, facts }) {
     const link = (text, row) => button(".link", element("bdi", text), () => this.screen.goTo(row));
     const pairs = [...links.map(([name, text, row]) => [name, link(text, row)]), ...facts];
     const terms = pairs.flatMap(([name, value], index) => [
-      name !== pairs[index - 1]?.[0] && element("dt", name),
-      element("dd", value),
+      name !== pairs[index - 1]?.[0] && keyed(name, element("dt", name)),
+      keyed(name, element("dd", value)),
     ]);
     return element("dl", terms);
   }
 
-  parts(detail, sought) {
-    const { title, blocks, earlier } = detail;
-    const conversation = async () => (await this.screen.source.conversation(earlier)).flat().map((own) => blockOf(own, sought));
-    const leads = ([, , tone]) => tone === "failure" || tone === "source";
-    return [
-      element("h2", element("bdi", title)),
-      ...blocks.filter(leads).map((block) => blockOf(block, sought)),
-      this.factList(detail),
-      earlier != null && expander("Show the earlier messages", conversation),
-      ...blocks.filter((block) => !leads(block)).map((block) => blockOf(block, sought)),
-    ];
+  earlierMessages(last) {
+    if (this.opened.has(EARLIER)) return keyed(EARLIER, element("div", this.blocksOf(this.earlierBlocks, EARLIER)));
+    const load = async () => (this.earlierBlocks = (await this.screen.source.conversation(last)).flat());
+    return this.expander(EARLIER, "Show the earlier messages", load);
+  }
+
+  // A block's key holds its heading, so it keeps its element when another block appears before it.
+  blocksOf(blocks, group) {
+    return blocks.map(([heading, text, tone]) => {
+      const key = `${group} ${heading}`;
+      const isFolded = tone === "folded" && !this.opened.has(key) && !holds(text, this.sought);
+      if (isFolded) return this.expander(key, `Show ${heading}`);
+      const content = tone === "image" ? having(new Image(), { src: text, alt: "An image" }) : this.textBoxes(text, key);
+      return keyed(key, element(`div.block.is-${tone}`, element("h3", heading), content));
+    });
+  }
+
+  // A box can take the focus, so that the arrow keys scroll it.
+  textBoxes(text, blockKey) {
+    const box = (own) => having(element("pre", highlighted(own, this.sought)), { tabIndex: 0 });
+    const [rest, key] = [text.slice(SHOWN_CHARACTERS), `rest of ${blockKey}`];
+    if (!rest || holds(rest, this.sought)) return [box(text)];
+    const label = `Show ${counted(rest.length, "more character")}`;
+    const more = this.opened.has(key) ? keyed(key, element("div", box(rest))) : this.expander(key, label);
+    return [box(text.slice(0, SHOWN_CHARACTERS)), more];
+  }
+
+  // A button that gives way to the element with this key, once `load` is done.
+  expander(key, label, load) {
+    const open = async () => {
+      const row = this.row;
+      await load?.();
+      if (row !== this.row) return;
+      this.opened.add(key);
+      this.draw();
+      this.root.querySelector(`[data-key="${CSS.escape(key)}"] pre`)?.focus({ preventScroll: true });
+    };
+    return keyed(key, button(".link.expander", label, open));
   }
 
   async focusText() {

@@ -14,6 +14,45 @@ export function element(name, ...children) {
 
 export const having = (made, properties) => Object.assign(made, properties);
 
+// Makes the children of `parent` like `wanted`, but keeps the nodes that are there. So the focus, the scroll positions
+// and the selected text stay. A node stands for the next wanted one with its tag and its `data-key`.
+export function patchChildren(parent, wanted) {
+  const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+  const unused = Map.groupBy([...parent.childNodes].reverse(), keyOf);
+  const nodes = wanted.map((made) => patched(unused.get(keyOf(made))?.pop(), made));
+  for (const node of [...unused.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+// Gives `old`, changed to be like `made`; or `made`, if there is no `old`.
+export function patched(old, made) {
+  if (!old) return made;
+  if (old instanceof Text) {
+    if (made.data.startsWith(old.data)) old.appendData(made.data.slice(old.length));
+    else old.data = made.data;
+    return old;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...made.getAttributeNames()])) {
+    const value = made.getAttribute(name);
+    if (value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else if (name === "style") old.style.cssText = value; // the page's policy bars setting it as an attribute
+    else old.setAttribute(name, value);
+  }
+  old.onclick = made.onclick;
+  patchChildren(old, [...made.childNodes]);
+  return old;
+}
+
+export function keyed(key, made) {
+  made.dataset.key = key;
+  return made;
+}
+
 export function button(name, text, onclick) {
   return having(element(`button${name}`, text), { type: "button", onclick });
 }

@@ -1,6 +1,6 @@
 // A list of any length, of which only the rows in sight exist as elements.
 
-import { element, having } from "./dom.js";
+import { element, having, patched } from "./dom.js";
 
 export class Rows {
   count = 0;
@@ -59,9 +59,8 @@ export class Rows {
   }
 
   place(made, old, previous) {
-    if (old?.isEqualNode(made)) return old;
-    if (old) old.replaceWith(made);
-    else if (previous) previous.after(made);
+    if (old) return patched(old, made);
+    if (previous) previous.after(made);
     else this.body.prepend(made);
     return made;
   }

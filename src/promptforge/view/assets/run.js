@@ -2,9 +2,9 @@
 
 import { keepInAddress } from "./address.js";
 import { Detail } from "./detail.js";
-import { button, chooser, element, having, searchBox, statusBadge } from "./dom.js";
+import { button, chooser, element, having, patchChildren, searchBox, statusBadge } from "./dom.js";
 import { counted, duration, moment } from "./format.js";
-import { rowsKeptBy } from "./search.js";
+import { WHOLE_RUN, rowsKeptBy } from "./search.js";
 import { poll } from "./source.js";
 import { Timeline } from "./timeline.js";
 import { CALL, Tree } from "./tree.js";
@@ -16,6 +16,7 @@ const SCOPES = [["", "All text"], ["replies", "Replies only"]];
 export class RunScreen {
   tree = new Tree();
   summary = null;
+  drawn = null; // the last summary for which all was drawn
   matches = null; // the rows that the search found
 
   constructor(source, address) {
@@ -63,33 +64,37 @@ export class RunScreen {
 
   // Asks for the steps that are new, and for those that had not ended at the last time of asking.
   async update() {
-    const [before, known] = [this.summary, this.tree.steps.length];
-    const { summary, rows } = await this.source.outline(known, before ? before.readTo - 1 : 0);
-    if (JSON.stringify(summary) === JSON.stringify(before)) return;
+    const known = this.tree.steps.length;
+    const { summary, rows } = await this.source.outline(known, this.summary ? this.summary.readTo - 1 : 0);
+    const before = this.drawn;
+    if (JSON.stringify(summary) === JSON.stringify(before)) return this.drawWhatIsMissing();
     this.summary = summary;
     this.tree.update(rows);
     this.timeline.fresh.clear();
     this.drawHeader();
-    const hasGrown = !before?.isRead || summary.readTo !== before.readTo;
+    const hasGrown = !before?.isRead || summary.readTo !== before.readTo || summary.status !== before.status;
     if (this.sought && (!before || (summary.isRead && hasGrown))) await this.search();
-    const { scrollTop, clientHeight, scrollHeight } = this.timeline.rows.root;
-    const wasAtEnd = before?.isRead && before.status === "running" && scrollTop + clientHeight >= scrollHeight - 2;
-    this.list();
+    const isFollowing = before?.isRead && before.status === "running" && this.selected === null && !this.order;
+    this.timeline.keepingPlace(() => this.list(), isFollowing);
     if (this.selected >= this.tree.steps.length && summary.isRead && summary.status !== "running") this.selected = null;
     if (this.selected !== null && this.selected >= known) this.revealSelected();
-    else if (wasAtEnd && this.selected === null && !this.order) this.timeline.rows.reveal(this.timeline.listed.length - 1);
     if (this.selected === null || this.selected < this.tree.steps.length) await this.showDetail();
+    this.drawn = summary;
+  }
+
+  // Asks again for whatever a failed request has left out.
+  async drawWhatIsMissing() {
+    this.timeline.rows.draw({ onlyNew: true });
+    if (this.detail.row !== this.selected && this.selected < this.tree.steps.length) await this.showDetail();
   }
 
   drawHeader() {
     const { id, name, status, started, seconds, facts, isRead } = this.summary;
     if (this.source.isServed) document.title = `${name} · ${status}`;
     const title = having(button("#name", element("bdi", name), () => this.select(null)), { title: "Show the run's result" });
-    if (this.drawnStatus !== status) this.heading.replaceChildren(title, statusBadge(status));
-    this.drawnStatus = status;
+    patchChildren(this.heading, [title, statusBadge(status)]);
     const all = [id, moment(started), duration(seconds), ...facts, ...(isRead ? [] : ["reading the rest…"])];
-    if (this.facts.textContent === all.join(" · ")) return;
-    this.facts.replaceChildren(...all.flatMap((fact) => [" · ", element("span", fact)]).slice(1));
+    patchChildren(this.facts, all.flatMap((fact) => [new Text(" · "), element("span", fact)]).slice(1));
   }
 
   list() {
@@ -102,6 +107,7 @@ export class RunScreen {
     const calls = counted((kept ? listed : [...tree.steps.keys()]).filter((row) => tree.steps[row].kind === CALL).length, "call");
     const found = this.matches?.length === 0 ? "No match" : calls;
     this.timeline.count.textContent = this.summary.isRead ? found : `${found} so far`;
+    this.timeline.runMatch.hidden = !this.matches?.includes(WHOLE_RUN);
     this.timeline.list(listed, isFlat, this.sought);
   }
 

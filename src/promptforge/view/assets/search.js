@@ -5,9 +5,13 @@ import { ARM } from "./tree.js";
 
 const MOST_MARKS = 1000; // in one text
 
+export const WHOLE_RUN = -1; // among the matches: the run's result, error, arguments, log or store
+
+export const holds = (text, sought) => Boolean(sought) && text.toLowerCase().includes(sought.toLowerCase());
+
 // An arm that matches keeps all its steps. One that only holds a match keeps those that went wrong.
 export function rowsKeptBy(matches, tree) {
-  const matching = new Set(matches.filter((row) => row < tree.steps.length));
+  const matching = new Set(matches.filter((row) => row !== WHOLE_RUN && row < tree.steps.length));
   const kept = tree.withAncestors(matching);
   const wholeArms = new Set();
   tree.steps.forEach((step, row) => {

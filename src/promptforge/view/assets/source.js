@@ -1,6 +1,7 @@
 // Where a run's data comes from: the server, or the page itself. Both answer the same questions.
 
 import { pause, showAlert } from "./dom.js";
+import { WHOLE_RUN, holds } from "./search.js";
 
 const RETRY_MILLISECONDS = 2000;
 const NO_ANSWER = "The viewer does not answer. If it has stopped, start it again with `promptforge view`.";
@@ -15,6 +16,7 @@ export async function askServer(name, query) {
   const response = await fetch(`${name}?${new URLSearchParams(given)}`).catch(() => null);
   const text = await response?.text().catch(() => null);
   if (askedFrom !== screenNumber) return new Promise(() => {});
+  if (text && document.getElementById("alert").textContent === NO_ANSWER) showAlert("");
   if (text && response.ok) return JSON.parse(text);
   throw Object.assign(new Error(text || NO_ANSWER), { isExpected: true });
 }
@@ -72,14 +74,15 @@ export function savedRun(data) {
       return messages.reverse();
     },
     async search(text, onlyReplies) {
-      const has = (own) => own.toLowerCase().includes(text.toLowerCase());
-      const isSearched = (tone) => (onlyReplies ? tone === "reply" : !["image", "folded", "source"].includes(tone));
-      const matches = data.blocks.map(([, own, tone, values]) => isSearched(tone) && has(values ?? own));
+      const isSearched = (tone) => (onlyReplies ? tone === "reply" : !["image", "source"].includes(tone));
+      const matches = data.blocks.map(([, own, tone, values]) => isSearched(tone) && holds(values ?? own, text));
       const rowMatches = (row) => {
         const [[title], [, , blocks]] = [data.labels[row], data.details[row]];
-        return blocks.some((number) => matches[number]) || (!onlyReplies && has(title));
+        const blockMatches = (number) => matches[number] && data.blocks[number][2] !== "folded"; // as a list of tools is
+        return blocks.some(blockMatches) || (!onlyReplies && holds(title, text));
       };
-      return [...data.details.keys()].filter(rowMatches);
+      const rows = [...data.details.keys()].filter(rowMatches);
+      return data.overview[2].some((number) => matches[number]) ? [WHOLE_RUN, ...rows] : rows;
     },
   };
 }

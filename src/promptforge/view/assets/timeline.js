@@ -1,6 +1,6 @@
 // The rows of a run's steps, each with its times and its bar. Their texts are fetched as they come into sight.
 
-import { element, having } from "./dom.js";
+import { button, element, having } from "./dom.js";
 import { duration } from "./format.js";
 import { Rows } from "./rows.js";
 import { highlighted } from "./search.js";
@@ -24,7 +24,10 @@ export class Timeline {
     this.count = having(element("span#count.label"), { role: "status" });
     this.ticks = element("span.track.ticks");
     const headings = [element("span.figure.queue", "Queued"), element("span.figure", "Took"), element("span.figure.cost", "Cost")];
-    this.root = element("section#timeline", element("div.row.heading", this.count, headings, this.ticks), this.rows.root);
+    const found = "Found in the run's result, error, arguments, log or store";
+    this.runMatch = having(button("#run-match.link", found, () => screen.select(null)), { hidden: true });
+    const heading = element("div.row.heading", this.count, headings, this.ticks);
+    this.root = element("section#timeline", heading, this.runMatch, this.rows.root);
   }
 
   list(listed, isFlat, sought) {
@@ -32,6 +35,17 @@ export class Timeline {
     this.ticks.replaceChildren(element("span", "0"), element("span", duration(this.screen.summary.seconds)));
     this.rows.current = listed.indexOf(this.screen.selected);
     this.rows.setCount(listed.length);
+  }
+
+  // Calls `relist`. The top row in sight then stays there, or with `isFollowing` a list that was at its end stays at it.
+  keepingPlace(relist, isFollowing) {
+    const { root, firstInSight, rowHeight } = this.rows;
+    const [top, topRow] = [root.scrollTop, this.listed[firstInSight]];
+    const wasAtEnd = top + root.clientHeight >= root.scrollHeight - 2;
+    relist();
+    const index = this.listed.indexOf(topRow);
+    if (isFollowing && wasAtEnd) this.rows.reveal(this.listed.length - 1);
+    else if (top && index >= 0 && index !== firstInSight) root.scrollTop = top + (index - firstInSight) * rowHeight;
   }
 
   select(index) {
@@ -60,8 +74,15 @@ export class Timeline {
     const wanted = this.listed.slice(Math.max(0, first - ROWS_AHEAD), end + ROWS_AHEAD).filter(isStale);
     for (const row of wanted) this.fresh.add(row);
     this.isLoading = true;
-    const labels = await this.screen.source.labels(wanted).finally(() => (this.isLoading = false));
-    labels.forEach((label, index) => this.labels.set(wanted[index], label));
+    try {
+      const labels = await this.screen.source.labels(wanted);
+      labels.forEach((label, index) => this.labels.set(wanted[index], label));
+    } catch (error) {
+      this.fresh.clear();
+      throw error;
+    } finally {
+      this.isLoading = false;
+    }
     this.rows.draw();
   }
 
@@ -86,12 +107,19 @@ export class Timeline {
     const cell = element(
       "span.label",
       having(step.children?.length ? element("span.fold", arrow) : element("span.no-fold"), { ariaHidden: "true" }),
-      element("bdi.title", highlighted(label.title, this.sought)),
+      this.titleOf(label),
       label.marks.map((mark) => element("span.tag", mark)),
       element("bdi.note", highlighted(this.isFlat && label.kind === "chat" ? label.place : label.note, this.sought)),
     );
     cell.style.paddingLeft = `${this.isFlat ? 0 : Math.min(step.depth, MOST_INDENTS) * 14}px`;
     return cell;
+  }
+
+  // Where room is short, an arm's name is cut rather than its number.
+  titleOf({ title }) {
+    const [name, member] = title.split(/(?=, member \d+$)/);
+    const part = (tag, text) => text && element(tag, highlighted(text, this.sought));
+    return element("span.title", part("bdi.name", name), part("span.member", member));
   }
 
   track(spans) {
