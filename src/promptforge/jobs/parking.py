@@ -7,6 +7,7 @@ it needs is set aside for such rows, and tries again after them.
 
 import asyncio
 import pickle
+import sys
 import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
@@ -17,6 +18,8 @@ from promptforge.cost.budget import Budget
 
 T = TypeVar("T")
 Batches = Collection[asyncio.Task[None]]  # each task ends when its batch has
+
+_ROWS_BETWEEN_TRIMS = 500
 
 
 class RowParked(Exception):
@@ -35,7 +38,7 @@ class ParkedRows(Generic[T]):
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._queue: deque[tuple[int, Batches]] = deque()  # each with its place in the file
         self._wanting_money = 0  # of those in the queue
-        self._running = 0
+        self._running = self._ended = 0
         self._has_new_rows = True
         self._watched: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()  # a row or a batch has ended
@@ -60,6 +63,9 @@ class ParkedRows(Generic[T]):
 
     def row_ended(self) -> None:
         self._running -= 1
+        self._ended += 1
+        if self._ended % _ROWS_BETWEEN_TRIMS == 0:
+            _return_free_memory()
         self._changed.set()
 
     async def tasks(self, new_tasks: Iterator[T], has_stopped: Callable[[], bool]) -> AsyncIterator[T]:
@@ -91,3 +97,12 @@ class ParkedRows(Generic[T]):
         self._file.seek(place)
         task: T = pickle.load(self._file)
         return task
+
+
+def _return_free_memory() -> None:
+    """glibc keeps a heap for each thread, so each worker thread would come to hold the room for a whole wave of rows."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
