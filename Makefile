@@ -29,6 +29,7 @@ bench: .venv/installed-dev .venv-bench/installed
 	$(BIN)/python bench/jobs.py --peers .venv-bench
 	$(BIN)/python bench/rough.py --peers .venv-bench
 	$(BIN)/python bench/simulation.py
+	$(BIN)/python bench/deferring.py
 	$(BIN)/python bench/compare.py .venv-bench docs/images/speed.svg
 	$(BIN)/python bench/evals.py --peers .venv-bench
 	$(BIN)/python bench/scale.py

@@ -67,5 +67,5 @@ print("|---" * (2 + len(HITS)) + "|")
 for name, tokens in JOBS.items():
     live = bill(*tokens)
     ratios = [[bill(*tokens, hits, seed, "--defer") / live for seed in SEEDS] for hits in HITS]
-    cells = (f"{mean(own):.2f} ({max(own):.2f})" for own in ratios)
+    cells = (f"{mean(by_seed):.2f} ({max(by_seed):.2f})" for by_seed in ratios)
     print(f"| {name} | ${live:.2f} | {' | '.join(cells)} |", flush=True)

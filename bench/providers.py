@@ -121,7 +121,7 @@ class Provider:
 
     def least_seconds(self, width):
         """For a caller who knows every limit, and sends each row in order at the first moment that it is taken."""
-        limits = [Limit(own.unit, own.amount, own.seconds, own.window) for own in self.limits]
+        limits = [Limit(limit.unit, limit.amount, limit.seconds, limit.window) for limit in self.limits]
         ends, now = [0.0] * min(width, self.cap or width, self.slots or width), 0.0
         for row in (row for row in self.rows if all(need_of(row, limit) <= limit.amount for limit in limits)):
             now = max(now, min(ends))

@@ -152,6 +152,11 @@ def kind_of(provider):
     return f"Rate limits, {'true' if headers == {'true'} else 'no' if headers == {'none'} else 'misleading'} headers"
 
 
+def spread(values, form):
+    figures = statistics.median(values), sorted(values)[len(values) * 9 // 10], max(values)
+    return " / ".join(format(figure, form) for figure in figures)
+
+
 def main(count):
     from rig import print_table
 
@@ -161,13 +166,12 @@ def main(count):
         results[kind_of(provider)].append(simulate(provider, seed))
 
     def cells(kind, group):
-        ratios, refused = [own.ratio for own in group], [own.refused for own in group]
-        spreads = [(statistics.median(own), sorted(own)[len(own) * 9 // 10], max(own)) for own in (ratios, refused)]
-        times, shares = " / ".join(f"{n:.2f}" for n in spreads[0]), " / ".join(f"{n:.0%}" for n in spreads[1])
-        return [kind, str(len(group)), times, shares, str(sum(len(own.errors) for own in group))]
+        ratios, refused = [result.ratio for result in group], [result.refused for result in group]
+        lost = sum(len(result.errors) for result in group)
+        return [kind, str(len(group)), spread(ratios, ".2f"), spread(refused, ".0%"), str(lost)]
 
     print("Providers drawn at random, in virtual time: the median / the ninth decile / the worst\n")
-    groups = [*sorted(results.items()), ("All", [own for group in results.values() for own in group])]
+    groups = [*sorted(results.items()), ("All", [result for group in results.values() for result in group])]
     print_table(["", "Providers", "× floor", "Refused", "Rows lost"], (cells(*group) for group in groups))
 
 

@@ -100,7 +100,7 @@ class ParkedRows(Generic[T]):
 
 
 def _return_free_memory() -> None:
-    """glibc keeps a heap for each thread, so each worker thread would come to hold the room for a whole wave of rows."""
+    """glibc keeps a heap for each thread, so each worker thread would come to hold as much as a whole wave."""
     if sys.platform == "linux":
         import ctypes
 

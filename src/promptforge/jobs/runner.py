@@ -200,7 +200,7 @@ class Runner:
                 group.create_task(run_task(task, admission, admission.row_started(task.row)))
                 await admission.wait_for_room()
 
-        followers = [self._follower(own) for own in self._admissions]
+        followers = [self._follower(admission) for admission in self._admissions]
         parked = self._parked = ParkedRows[Task](followers[0], self._hooks.budget) if self._parks_rows else None
         self._variant_hooks = [replace(self._hooks, on_event=follower, parking=parked) for follower in followers]
         try:

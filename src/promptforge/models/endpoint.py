@@ -28,20 +28,20 @@ class Health:
     def __init__(self) -> None:
         self.answered_at: float | None = None
         self.is_given_up = False  # it was waited for in vain, so later rounds do not wait
-        self._newcomers: deque[Ticket] = deque(maxlen=2)  # the latest first attempts
+        self._first_attempts: deque[Ticket] = deque(maxlen=2)  # the latest
 
     @property
     def fails_everyone(self) -> bool:
         """Rounds that are tried again prove nothing, since the fault may be their own."""
-        return sum(ticket.has_failed for ticket in self._newcomers) == self._newcomers.maxlen
+        return sum(ticket.has_failed for ticket in self._first_attempts) == self._first_attempts.maxlen
 
     def first_attempt_sent(self, ticket: Ticket) -> None:
-        self._newcomers.append(ticket)
+        self._first_attempts.append(ticket)
 
     def answered(self, ticket: Ticket) -> None:
         self.answered_at, self.is_given_up = now(), False
-        if self._newcomers and ticket.number > self._newcomers[-1].number:
-            self._newcomers.clear()
+        if self._first_attempts and ticket.number > self._first_attempts[-1].number:
+            self._first_attempts.clear()
 
 
 class Endpoint:
@@ -124,7 +124,7 @@ class Passage:
         if self._suspect and self._suspect is self._cache:
             self._suspect.is_refused = True
         self._endpoint.gate.pacer.reply_began(self.ticket, now(), self._queue_seconds)
-        self._endpoint.gate.let_go()
+        self._endpoint.gate.dispatch()
         if self._plan:
             self._plan.reply_began()
         if self._watcher:
@@ -141,7 +141,8 @@ class Passage:
     def is_over_allowance(self) -> bool:
         """Whether the request is larger than a whole limit on tokens, going by the headers."""
         assert self._endpoint and self.ticket
-        return any(own.can_never_take(self.ticket.tokens) for own in self._endpoint.gate.pacer.allowances.values())
+        allowances = self._endpoint.gate.pacer.allowances.values()
+        return any(allowance.can_never_take(self.ticket.tokens) for allowance in allowances)
 
     def drops_marks(self, error: RoundError) -> bool:
         """Whether to try again without marks. Servers word their refusal in many ways, so only that can tell."""
@@ -155,7 +156,7 @@ class Passage:
             self._plan.close()
         if self._endpoint and self.ticket:
             self._endpoint.gate.pacer.ended(self.ticket)
-            self._endpoint.gate.let_go()
+            self._endpoint.gate.dispatch()
         self._plan = self.ticket = None
 
 

@@ -91,7 +91,7 @@ class Node:
     def release(self) -> None:
         """Gives back the slot that `take` gave."""
         self.server.rounds -= 1
-        self.endpoint.gate.call_onlooker()
+        self.endpoint.gate.wake_if_clear()
         self.model.give_back()
 
 

@@ -32,6 +32,10 @@ class Stated(NamedTuple):
     seconds: int
     remaining: int
 
+    @property
+    def per_second(self) -> float:
+        return self.limit / self.seconds
+
     def share_of(self, tokens: int) -> int:
         """What a request takes. Its output is not known yet, so that limit only has to have some left."""
         return {"requests": 1, "tokens": tokens, "output": 0}[self.unit]
@@ -63,15 +67,11 @@ class Allowance:
         self._filled_at = now
         self._corrections = 0.0
 
-    @property
-    def per_second(self) -> float:
-        return self.stated.limit / self.stated.seconds
-
     def wait_for(self, tokens: int, now: float) -> float:
         """The seconds until there is room for a request. One over the bucket's size has to find it full."""
         self._refill(now)
         needed = min(self._size, self.stated.share_of(tokens) + _RESERVE * self._size)
-        return max(0.0, needed - self._level) / self.per_second
+        return max(0.0, needed - self._level) / self.stated.per_second
 
     def can_never_take(self, tokens: int) -> bool:
         """Our count of tokens is rough, so this goes only by a limit of a minute that was all but unused."""
@@ -94,5 +94,5 @@ class Allowance:
         self._level += error
 
     def _refill(self, now: float) -> None:
-        self._level = min(self._size, self._level + (now - self._filled_at) * self.per_second)
+        self._level = min(self._size, self._level + (now - self._filled_at) * self.stated.per_second)
         self._filled_at = now

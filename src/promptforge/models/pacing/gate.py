@@ -31,7 +31,7 @@ class Gate:
         self.pacer = Pacer()
         self.cause_of_pause = THROTTLED
         self._queue: deque[_Waiter] = deque()
-        self._onlookers: deque[asyncio.Future[None]] = deque()  # rounds that could go to another gate as well
+        self._waiting_for_any: deque[asyncio.Future[None]] = deque()  # rounds that could go to another gate as well
         self._timer: asyncio.TimerHandle | None = None
         self._notice: asyncio.TimerHandle | None = None  # runs from when the queue last moved
 
@@ -42,28 +42,28 @@ class Gate:
     async def enter(self, tokens: int, at_once: int, goes_first: bool, on_wait: Callable[[str], None]) -> Ticket:
         """Waits for a request's turn. `on_wait` is given the cause if the queue stands still."""
         if not self._queue and not self.pacer.wait(tokens, now(), at_once):
-            self.call_onlooker()
+            self.wake_if_clear()
             return self.pacer.send(tokens, now(), at_once)
         turn: asyncio.Future[Ticket] = asyncio.get_running_loop().create_future()
         (self._queue.appendleft if goes_first else self._queue.append)(_Waiter(turn, tokens, at_once, on_wait))
         if self._queue[0].turn is turn:
-            self.let_go()
+            self.dispatch()
         try:
             return await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
                 self.pacer.ended(turn.result())
-            self.let_go()
+            self.dispatch()
             raise
 
-    def call_onlooker(self) -> None:
+    def wake_if_clear(self) -> None:
         """If nobody is queueing, wakes one round that is waiting for that."""
-        while self._onlookers and not self._queue:
-            if not (onlooker := self._onlookers.popleft()).done():
-                onlooker.set_result(None)
+        while self._waiting_for_any and not self._queue:
+            if not (cleared := self._waiting_for_any.popleft()).done():
+                cleared.set_result(None)
                 return
 
-    def let_go(self) -> None:
+    def dispatch(self) -> None:
         """Sends what the pacer allows. Call it whenever the pacer has been told something."""
         if self._timer:
             self._timer.cancel()
@@ -73,19 +73,19 @@ class Gate:
             if not turn.cancelled():
                 if wait := self.pacer.wait(tokens, now(), at_once):
                     if wait < math.inf:
-                        self._timer = turn.get_loop().call_later(wait, self.let_go)
-                    self._notice = self._notice or turn.get_loop().call_later(NOTICE_SECONDS, self._tell_cause)
+                        self._timer = turn.get_loop().call_later(wait, self.dispatch)
+                    self._notice = self._notice or turn.get_loop().call_later(NOTICE_SECONDS, self._report_delay)
                     return
                 turn.set_result(self.pacer.send(tokens, now(), at_once))
             self._queue.popleft()
             if self._notice:
                 self._notice.cancel()
                 self._notice = None
-        self.call_onlooker()
+        self.wake_if_clear()
 
-    def _tell_cause(self) -> None:
+    def _report_delay(self) -> None:
         """It repeats, for the rounds that join the queue later."""
-        self._notice = asyncio.get_running_loop().call_later(NOTICE_SECONDS, self._tell_cause)
+        self._notice = asyncio.get_running_loop().call_later(NOTICE_SECONDS, self._report_delay)
         if self.pacer.paused_until > now():
             cause = self.cause_of_pause
         elif self.pacer.is_full:
@@ -100,12 +100,12 @@ class Gate:
 
 async def until_one_is_clear(gates: Sequence[Gate]) -> None:
     """Waits until one of the gates has let its whole queue go."""
-    onlooker: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    cleared: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     for gate in gates:
-        gate._onlookers.append(onlooker)
+        gate._waiting_for_any.append(cleared)
     try:
-        await onlooker
+        await cleared
     except asyncio.CancelledError:
         for gate in gates:
-            gate.call_onlooker()  # in case it had just been called
+            gate.wake_if_clear()  # in case it had just been called
         raise

@@ -120,8 +120,8 @@ class Pacer:
         self._rate = Rate()
         self._sent = self._latest_stated = 0  # numbers of requests
         self._next_send = -math.inf
-        self._unheard: dict[Ticket, None] = {}  # those in flight whose replies have not begun
-        self._most_unheard: float = FIRST_WIDTH
+        self._not_begun: dict[Ticket, None] = {}  # of those in flight
+        self._most_not_begun: float = FIRST_WIDTH
         self._quickest = math.inf  # of the times until a reply began, since a request last went alone
         self._begun = self._begun_at_cap = 0
         self._cap = math.inf
@@ -141,7 +141,7 @@ class Pacer:
 
         `at_once` is a width that the user chose, which needs no finding out.
         """
-        if self.is_full or (len(self._unheard) + 1 > self._most_unheard and len(self.in_flight) >= at_once):
+        if self.is_full or (len(self._not_begun) + 1 > self._most_not_begun and len(self.in_flight) >= at_once):
             return math.inf
         wait = max(self.paused_until, self._next_send) - now
         for allowance in self.allowances.values():
@@ -152,7 +152,7 @@ class Pacer:
     def send(self, tokens: int, now: float, at_once: int = 0) -> Ticket:
         self._sent += 1
         ticket = Ticket(self._sent, now, tokens, self._begun)
-        self.in_flight[ticket] = self._unheard[ticket] = None
+        self.in_flight[ticket] = self._not_begun[ticket] = None
         for name, allowance in self.allowances.items():
             ticket.expected[name] = allowance.take(tokens, now)
         self._rate.sent(now)
@@ -184,18 +184,18 @@ class Pacer:
         `queue_seconds` is for how long a request may be left in that queue. If the server has only become slower,
         the cap falls until a request goes alone, and that one shows it.
         """
-        del self._unheard[ticket]
+        del self._not_begun[ticket]
         wait = max(now - ticket.sent_at, _SHORTEST_SLEEP)
         is_alone = self._begun == ticket.begun_before  # so it stood behind no other
         self._quickest = wait if is_alone else min(self._quickest, wait)
         self._begun += 1
         if self.allowances:
-            self._most_unheard = math.inf
+            self._most_not_begun = math.inf
             return
         bearable = max(queue_seconds, 3 * self._quickest)
-        overtaken = takewhile(lambda other: other.sent_at < ticket.sent_at - _TRIP_SECONDS, self._unheard)
+        overtaken = takewhile(lambda other: other.sent_at < ticket.sent_at - _TRIP_SECONDS, self._not_begun)
         shown = max((self._begun - ticket.begun_before) / wait * bearable, 3 * len(list(overtaken)))
-        self._most_unheard = max(FIRST_WIDTH if is_alone else 1, shown, 0.9 * self._most_unheard)
+        self._most_not_begun = max(FIRST_WIDTH if is_alone else 1, shown, 0.9 * self._most_not_begun)
 
     def throttled(self, ticket: Ticket, asked_wait: float | None, now: float) -> None:
         """Takes a 429, once its request has ended."""
@@ -225,11 +225,11 @@ class Pacer:
 
     def timed_out(self) -> None:
         """It may have been lost in a queue that we made too long."""
-        self._most_unheard = FIRST_WIDTH
+        self._most_not_begun = FIRST_WIDTH
 
     def ended(self, ticket: Ticket) -> None:
         self.in_flight.pop(ticket, None)
-        self._unheard.pop(ticket, None)
+        self._not_begun.pop(ticket, None)
 
     def _is_no_accident(self, ticket: Ticket, kind: str) -> bool:
         """Notes a failure."""
@@ -250,9 +250,9 @@ class Pacer:
 
     def _pace(self, now: float) -> float:
         """In requests a second, which is infinite until there has been a 429."""
-        limits = (own for own in self.allowances.values() if own.stated.unit == "requests")
-        stated = min((own.per_second for own in limits if own.stated.seconds <= _MINUTE), default=math.inf)
-        return self._rate.per_second(now, stated)
+        limits = (allowance.stated for allowance in self.allowances.values())
+        rates = (limit.per_second for limit in limits if limit.unit == "requests" and limit.seconds <= _MINUTE)
+        return self._rate.per_second(now, stated=min(rates, default=math.inf))
 
     def _spacing(self, now: float, at_once: int) -> float:
         """The seconds between requests. Spread out, only a few are on their way when an unknown limit is met."""

@@ -29,8 +29,8 @@ from promptforge.models.nodes import Node
 from promptforge.models.providers import Body
 from promptforge.runtime.deferred.choice import Costs, Way
 from promptforge.runtime.deferred.idle import Activity
-from promptforge.runtime.deferred.pool import SPLIT, Lane, Pool
-from promptforge.runtime.deferred.tracker import OutOfReach
+from promptforge.runtime.deferred.pool import SPLIT, BatchQueue, Pool
+from promptforge.runtime.deferred.tracker import UnreadableBatch
 from promptforge.runtime.ledger import Ledger
 from promptforge.runtime.routes import Routes
 from promptforge.runtime.session import Session
@@ -53,7 +53,7 @@ class _Call:
     """One call, over all its attempts."""
 
     node: Node
-    lane: Lane
+    queue: BatchQueue
     ledger: Ledger
     live_prices: Prices
     failures: int = 0
@@ -108,7 +108,7 @@ class DeferredCalls:
 
     def leave(self) -> None:
         self._pool.idle.runs.discard(self._activity)
-        self._pool.stop_telling(self._run_id)
+        self._pool.unsubscribe(self._run_id)
 
     def model_sent_to(self, effect: Effect) -> str | None:
         """The name of the model to which an earlier session sent this call."""
@@ -129,25 +129,25 @@ class DeferredCalls:
     async def complete(self, model: ModelSpec, request: ChatRequest, ledger: Ledger) -> ChatReply | None:
         """None if the call is cheaper live."""
         node, http = await self._client.access(model)
-        lane = self._pool.lane_for(node, http)
+        queue = self._pool.queue_for(node, http)
         entry = self._take_earlier(ledger.effect, node)
         live_prices = await ledger.live_prices() or _USUAL_PRICES
         # Live, each round of a tool loop reads all the rounds before it from the cache.
-        is_loop = not entry and request.get("tools") and lane.marks.could_cache(ledger.call.size)
+        is_loop = not entry and request.get("tools") and queue.marks.could_cache(ledger.call.size)
         if is_loop and Costs.of(ledger.call, live_prices, ledger.call.size, math.inf).safe_way is Way.LIVE:
             self._say_it_goes_live(model, "a batch cannot read a conversation from the cache")
             return None
-        call = _Call(node, lane, ledger, live_prices)
+        call = _Call(node, queue, ledger, live_prices)
         while True:
             body = node.model.dialect.body(request)
             try:
                 with ExitStack() as attempt:
                     if not entry:
                         if (sent := await self._marked(call, body, attempt)) is None:
-                            self._say_it_goes_live(model, lane.trials.finding)
+                            self._say_it_goes_live(model, queue.trials.finding)
                             return None
                         call.may_be_marked = sent is not body
-                        entry = await self._submit(lane, model, ledger.effect, sent)
+                        entry = await self._submit(queue, model, ledger.effect, sent)
                     if reply := await self._reply_to(call, entry):
                         return reply
             except RoundError as error:
@@ -166,19 +166,19 @@ class DeferredCalls:
 
     async def _marked(self, call: _Call, body: Body, attempt: ExitStack) -> Body | None:
         """The body with the cache marks that are worth having. None if the call is cheaper live."""
-        lane, call.marks = call.lane, None
+        queue, call.marks = call.queue, None
         await call.ledger.before_attempt()
         await self._pool.idle.wait()  # so that each plan knows of all the calls that share its prefix
-        if not call.may_mark or not (plan := await lane.marks.plan(body, monotonic() - call.planned_at)):
+        if not call.may_mark or not (plan := await queue.marks.plan(body, monotonic() - call.planned_at)):
             return body
         attempt.callback(plan.close)
         way = Way.UNMARKED
         if plan.marked_size:
             costs = Costs.of(call.ledger.call, call.live_prices, plan.marked_size, plan.sharers)
-            if (way := await lane.trials.choose(plan, costs)) is Way.MARKED:
+            if (way := await queue.trials.choose(plan, costs)) is Way.MARKED:
                 call.marks = plan, costs
-                if lane.trials.is_trial(plan, costs):
-                    attempt.enter_context(lane.trials.watching(plan, costs))
+                if queue.trials.is_trial(plan, costs):
+                    attempt.enter_context(queue.trials.watching(plan, costs))
                     call.may_park = False  # other calls wait to hear how it went
             else:
                 plan.withdraw()
@@ -216,27 +216,27 @@ class DeferredCalls:
             return None
         return entry
 
-    async def _submit(self, lane: Lane, model: ModelSpec, effect: Effect, body: Body) -> Entry:
+    async def _submit(self, queue: BatchQueue, model: ModelSpec, effect: Effect, body: Body) -> Entry:
         body = {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
-        size = len(lane.api.entry(_LONGEST_ID, body)) + 1
-        if size > lane.api.most_bytes:
+        size = len(queue.api.entry(_LONGEST_ID, body)) + 1
+        if size > queue.api.most_bytes:
             raise EffectError(REJECTED, f"the request has {size:,} bytes, which is more than a batch may hold")
         entry = Entry(self._run_id, effect.id, _digest_of(effect), model.name, "", "")
-        entry = await self._pool.submit(lane, entry, body, size)
+        entry = await self._pool.submit(queue, entry, body, size)
         self._submitted.add(effect.id)
         return entry
 
     async def _reply_to(self, call: _Call, entry: Entry) -> ChatReply | None:
         """None if the call is to be sent again, through no failure of its own."""
-        node, lane, ledger = call.node, call.lane, call.ledger
+        node, queue, ledger = call.node, call.queue, call.ledger
         ledger.attempt_started(entry.model)
         parking = self._parking if call.may_park else None
-        if parking and (batch := await self._pool.batch_to_wait_for(lane, entry, parking.on_event)):
+        if parking and (batch := await self._pool.batch_to_wait_for(queue, entry, parking.on_event)):
             await self._park(ledger.effect, batch)
         try:
-            result = await self._pool.result_of(lane, entry, self._publish)
-        except OutOfReach as error:
-            self._get_leave_to_pay_again(error, node, entry.submission not in self._pool.sent_here)
+            result = await self._pool.result_of(queue, entry, self._publish)
+        except UnreadableBatch as error:
+            self._require_consent_to_resend(error, node, entry.submission not in self._pool.sent_here)
             result = SPLIT
         if result is SPLIT:
             ledger.attempt_failed(EffectError("the call goes into another batch"))
@@ -244,11 +244,11 @@ class DeferredCalls:
         reply = reply_in(result, node.model.dialect)
         if call.marks:
             plan, costs = call.marks
-            lane.marks.answered(plan, monotonic() - call.planned_at)
-            lane.trials.note_usage(plan, costs, reply.get("usage", {}))
+            queue.marks.answered(plan, monotonic() - call.planned_at)
+            queue.trials.note_usage(plan, costs, reply.get("usage", {}))
         return reply
 
-    def _get_leave_to_pay_again(self, error: OutOfReach, node: Node, is_earlier: bool) -> None:
+    def _require_consent_to_resend(self, error: UnreadableBatch, node: Node, is_earlier: bool) -> None:
         """Only for a batch of an earlier session, or a provider that loses every batch would be paid without end."""
         cause = explained(error.cause, node) if error.cause else None
         problem = f"{error.problem}: {cause.message}" if cause else error.problem

@@ -63,7 +63,7 @@ class Costs(NamedTuple):
         return self.hit + (self.miss - self.hit) * miss_rate - self.safe_cost
 
 
-class Trials:
+class CacheTrials:
     """What one endpoint's batches have shown of its cache."""
 
     def __init__(self) -> None:
@@ -73,7 +73,7 @@ class Trials:
         self._all_back = asyncio.Event()
 
     async def choose(self, plan: Plan, costs: Costs) -> Way:
-        """It may wait for a trial to end. A call that goes marked must do so inside `watching`, and at once."""
+        """It may wait for a trial to end. A call that is a trial must go inside `watching`, and at once."""
         while True:
             lowest, highest = self._miss_rates()
             if costs.loss_at(lowest) > 0:

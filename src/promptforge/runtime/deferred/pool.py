@@ -15,14 +15,14 @@ from promptforge.models.deferred.marks import Marks
 from promptforge.models.nodes import Node
 from promptforge.models.providers import Body
 from promptforge.models.transport import Transport
-from promptforge.runtime.deferred.choice import Trials
+from promptforge.runtime.deferred.choice import CacheTrials
 from promptforge.runtime.deferred.idle import IdleWatch
 from promptforge.runtime.deferred.tracker import Tracker, account_of
 
 SPLIT = Result("split")  # no failure of the call's: it only has to go again, in a smaller batch
 
 
-class Waiting(NamedTuple):
+class QueuedCall(NamedTuple):
     """A call that is ready for the next wave."""
 
     entry: Entry  # with no submission or custom id yet
@@ -32,72 +32,72 @@ class Waiting(NamedTuple):
 
 
 @dataclass(eq=False)
-class Lane:
-    """One endpoint's share of the pool."""
+class BatchQueue:
+    """The calls that wait for one endpoint's next wave, and what is known of its batches."""
 
     api: BatchApi
     marks: Marks
-    trials: Trials = field(default_factory=Trials)
-    waiting: list[Waiting] = field(default_factory=list)
+    trials: CacheTrials = field(default_factory=CacheTrials)
+    waiting: list[QueuedCall] = field(default_factory=list)
     sender: asyncio.Task[None] | None = None
     # Set once the account's queue has proved too small for a batch. From then on they go one at a time.
-    room: int | None = None
+    size_limit: int | None = None
 
 
 class Pool:
     def __init__(self, database: Database) -> None:
         self.journal, self.idle = Submissions(database), IdleWatch()
         self.sent_here: set[str] = set()  # the submissions of this process
-        self._followed: set[str] = set()
-        self._lanes: dict[Hashable, Lane] = {}
+        self._followed: set[str] = set()  # those that have had a tracker
+        self._queues: dict[Hashable, BatchQueue] = {}
         self._tracked: dict[str, tuple[Tracker, asyncio.Task[None]]] = {}  # by submission
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def lane_for(self, node: Node, http: Transport) -> Lane:
+    def queue_for(self, node: Node, http: Transport) -> BatchQueue:
         dialect = node.model.dialect
         key = node.endpoint, dialect.provider.wire, tuple(node.spec.headers.items()), tuple(node.spec.extra_body)
-        if key not in self._lanes:
-            self._lanes[key] = Lane(batch_api_of(node.spec)(node, http), Marks(dialect))
-        return self._lanes[key]
+        if key not in self._queues:
+            self._queues[key] = BatchQueue(batch_api_of(node.spec)(node, http), Marks(dialect))
+        return self._queues[key]
 
-    async def submit(self, lane: Lane, entry: Entry, body: Body, size: int) -> Entry:
+    async def submit(self, queue: BatchQueue, entry: Entry, body: Body, size: int) -> Entry:
         """Waits for the next wave, and gives the entry as the journal has it."""
         turn: asyncio.Future[Entry] = asyncio.get_running_loop().create_future()
-        lane.waiting.append(Waiting(entry, body, size, turn))
+        queue.waiting.append(QueuedCall(entry, body, size, turn))
         self.idle.note_activity()
-        if not lane.sender or lane.sender.done():
-            lane.sender = self._start(self._send_waves(lane))
+        if not queue.sender or queue.sender.done():
+            queue.sender = self._start(self._send_waves(queue))
         return await turn
 
-    async def batch_to_wait_for(self, lane: Lane, entry: Entry, publish: Emit) -> asyncio.Task[None] | None:
+    async def batch_to_wait_for(self, queue: BatchQueue, entry: Entry, publish: Emit) -> asyncio.Task[None] | None:
         """A task that ends when the entry's result is in the journal. None if it is there, or could not be had."""
         if entry.submission not in self._followed:
             submission = await self.journal.get(entry.submission)
-            if submission.rest is None and submission.id not in self._followed:
-                self._track(Tracker(submission, lane.api, self.journal), [])
+            if submission.rest is None and submission.id not in self._followed:  # another call may have come first
+                self._track(Tracker(submission, queue.api, self.journal), [])
         if entry.submission not in self._tracked:
             return None
         tracker, task = self._tracked[entry.submission]
         tracker.listeners[""] = publish  # for no run in particular
         return task
 
-    async def result_of(self, lane: Lane, entry: Entry, publish: Emit) -> Result:
-        """Waits for the entry's batch, which an earlier process may have sent. Raises `OutOfReach`."""
+    async def result_of(self, queue: BatchQueue, entry: Entry, publish: Emit) -> Result:
+        """Waits for the entry's batch, which an earlier process may have sent. Raises `UnreadableBatch`."""
         submission = await self.journal.get(entry.submission)
         if submission.rest is None:
             if submission.id not in self._tracked:
-                self._track(Tracker(submission, lane.api, self.journal), [])
+                self._track(Tracker(submission, queue.api, self.journal), [])
             tracker, task = self._tracked[submission.id]
             tracker.listeners[entry.run] = publish
             await asyncio.shield(task)
             submission = tracker.submission
         result = Result(*from_json(await self.journal.result_of(entry) or submission.rest or b""))
         if result.kind == "crowded" and submission.size > 1:
-            lane.room = min(lane.room or submission.size, submission.size // 2)
+            queue.size_limit = min(queue.size_limit or submission.size, submission.size // 2)
             return SPLIT
         return result
 
-    def stop_telling(self, run_id: str) -> None:
+    def unsubscribe(self, run_id: str) -> None:
         for tracker, _ in self._tracked.values():
             tracker.listeners.pop(run_id, None)
 
@@ -108,24 +108,24 @@ class Pool:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _send_waves(self, lane: Lane) -> None:
-        while lane.waiting:
+    async def _send_waves(self, queue: BatchQueue) -> None:
+        while queue.waiting:
             await self.idle.wait()  # at which the calls that have just come get their cache marks
             await self.idle.wait()
-            wave, lane.waiting = lane.waiting, []
-            for calls in _split(wave, lane):
-                if (task := await self._submit(lane, calls)) and lane.room:
+            wave, queue.waiting = queue.waiting, []
+            for calls in _split(wave, queue):
+                if (task := await self._submit(queue, calls)) and queue.size_limit:
                     await asyncio.wait([task])
 
-    async def _submit(self, lane: Lane, calls: list[Waiting]) -> asyncio.Task[None] | None:
+    async def _submit(self, queue: BatchQueue, calls: list[QueuedCall]) -> asyncio.Task[None] | None:
         if not (calls := [call for call in calls if not call.turn.done()]):
             return None
         name = os.urandom(12).hex()
         self.sent_here.add(name)
-        submission = Submission(name, len(calls), account_of(lane.api.node, name))
+        submission = Submission(name, len(calls), account_of(queue.api.node, name))
         entries = [call.entry._replace(submission=name, custom_id=f"{name}-{n}") for n, call in enumerate(calls)]
         try:
-            lines = [lane.api.entry(entry.custom_id, call.body) for entry, call in zip(entries, calls, strict=True)]
+            lines = [queue.api.entry(entry.custom_id, call.body) for entry, call in zip(entries, calls, strict=True)]
             await self.journal.add(submission, entries)
         except Exception as error:
             for call in calls:
@@ -135,10 +135,10 @@ class Pool:
         for entry, call in zip(entries, calls, strict=True):
             if not call.turn.done():
                 call.turn.set_result(entry)
-        return self._track(Tracker(submission, lane.api, self.journal), lines)
+        return self._track(Tracker(submission, queue.api, self.journal), lines)
 
     def _track(self, tracker: Tracker, unsent: list[bytes]) -> asyncio.Task[None]:
-        async def see_through() -> None:
+        async def send_and_follow() -> None:
             try:
                 if unsent:
                     await tracker.send(unsent)
@@ -147,7 +147,7 @@ class Pool:
             finally:
                 del self._tracked[tracker.submission.id]
 
-        task = self._start(see_through())
+        task = self._start(send_and_follow())
         self._followed.add(tracker.submission.id)
         self._tracked[tracker.submission.id] = tracker, task
         return task
@@ -164,11 +164,13 @@ class Pool:
         return task
 
 
-def _split(wave: list[Waiting], lane: Lane) -> Iterator[list[Waiting]]:
-    calls: list[Waiting] = []
+def _split(wave: list[QueuedCall], queue: BatchQueue) -> Iterator[list[QueuedCall]]:
+    calls: list[QueuedCall] = []
     size = 0
     for call in wave:
-        if calls and (len(calls) >= (lane.room or lane.api.most_entries) or size + call.size > lane.api.most_bytes):
+        if calls and (
+            len(calls) >= (queue.size_limit or queue.api.most_entries) or size + call.size > queue.api.most_bytes
+        ):
             yield calls
             calls, size = [], 0
         calls.append(call)

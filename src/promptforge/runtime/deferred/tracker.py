@@ -34,7 +34,7 @@ _REPORT_SECONDS = 600
 _RESULTS_AT_ONCE = 200
 
 
-class OutOfReach(Exception):
+class UnreadableBatch(Exception):
     """The batch may have been paid for, and cannot be had."""
 
     def __init__(self, submission: Submission, problem: str, cause: RoundError | None = None) -> None:
@@ -71,7 +71,7 @@ class Tracker:
         await self._journal.update(submission)
 
     async def follow(self) -> None:
-        """Returns once every entry has its result. Raises `OutOfReach`."""
+        """Returns once every entry has its result. Raises `UnreadableBatch`."""
         submission = self.submission
         if submission.rest is not None:
             return
@@ -82,7 +82,7 @@ class Tracker:
             await self._end(Result("unsent"))
             return
         batch = await self._wait_for_end(submission.batch)
-        await self._patiently(lambda: self._store_results(batch))
+        await self._with_retries(lambda: self._store_results(batch))
         await self._end(batch.rest)
         with suppress(RoundError):  # the provider removes it after 30 days anyway
             await self._api.tidy(batch)
@@ -98,16 +98,16 @@ class Tracker:
         others, deadline = await self._journal.known_batches(), min(sent, time.time()) + ARRIVAL_SECONDS
         while True:
             is_last_look = time.time() > deadline
-            listed = await self._patiently(lambda: self._api.created_since(sent - _CLOCK_ERROR_SECONDS))
+            listed = await self._with_retries(lambda: self._api.created_since(sent - _CLOCK_ERROR_SECONDS))
             verdicts = {batch.id: await self._is_ours(batch) for batch in listed if batch.id not in others}
             if found := next((name for name, is_ours in verdicts.items() if is_ours), None):
                 return found
             others |= {name for name, is_ours in verdicts.items() if is_ours is False}
             if is_last_look and None not in verdicts.values():
                 break
-            await self._rest()
+            await self._back_off()
         if submission.account != account_of(self._api.node, submission.id):
-            raise OutOfReach(
+            raise UnreadableBatch(
                 submission, f"a batch of {self._calls} may have been sent, with another key or to another address"
             )
         return None
@@ -118,7 +118,7 @@ class Tracker:
             return batch.label == self.submission.id
         if batch.size != self.submission.size:
             return False
-        return await self._patiently(lambda: self._has_our_ids(batch)) if batch.has_ended else None
+        return await self._with_retries(lambda: self._has_our_ids(batch)) if batch.has_ended else None
 
     async def _has_our_ids(self, batch: Batch) -> bool:
         async with aclosing(self._api.results(batch)) as results:
@@ -130,12 +130,12 @@ class Tracker:
         waiting = f"Waiting for {self._calls} in batch {batch_id}"
         self._say(f"{waiting}, which may take up to a day. It goes on if you stop this program.")
         started = reported = time.monotonic()
-        while not (batch := await self._patiently(lambda: self._api.status(batch_id))).has_ended:
+        while not (batch := await self._with_retries(lambda: self._api.status(batch_id))).has_ended:
             if (now := time.monotonic()) > reported + _REPORT_SECONDS:
                 reported = now
                 done = f": {batch.done:,} done" if batch.done else ""
                 self._say(f"{waiting}, after {(now - started) / 60:.0f} minutes{done}.")
-            await self._rest()
+            await self._back_off()
         return batch
 
     async def _store_results(self, batch: Batch) -> None:
@@ -148,7 +148,7 @@ class Tracker:
                     unstored = []
         await self._journal.store_results(unstored)
 
-    async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
+    async def _with_retries(self, ask: Callable[[], Awaitable[T]]) -> T:
         """Outlasts any outage, since giving up would gain nothing."""
         has_said = False
         while True:
@@ -158,13 +158,13 @@ class Tracker:
                 if not error.transient:
                     name = f"batch {self.submission.batch}" if self.submission.batch else "a batch"
                     problem = f"{name} of {self._calls} may be paid for, and cannot be read"
-                    raise OutOfReach(self.submission, problem, error) from None
+                    raise UnreadableBatch(self.submission, problem, error) from None
                 if not has_said:
                     has_said = True
                     self._say(f"Still trying for the batch of {self._calls}: {error.phrase}.")
-                await self._rest(error.wait or 0)
+                await self._back_off(error.wait or 0)
 
-    async def _rest(self, at_least: float = 0) -> None:
+    async def _back_off(self, at_least: float = 0) -> None:
         await asyncio.sleep(max(self._pause, min(at_least, _REPORT_SECONDS)))
         self._pause = min(_LONGEST_PAUSE, self._pause * 1.3)
 
