@@ -17,6 +17,7 @@ from promptforge.contract import spec
         (promptforge.CallbackOptions, spec.UPDATE, set()),
         (promptforge.BatchOptions, spec.BATCH, {"out"}),
         (promptforge.EvalOptions, spec.EVAL, set()),
+        (promptforge.TuneOptions, spec.TUNE, {"writer"}),
     ],
 )
 def test_type_checkers_know_exactly_the_declared_keywords(typed, command, positional):
@@ -32,6 +33,7 @@ def test_type_checkers_know_exactly_the_declared_keywords(typed, command, positi
         ("test", spec.UPDATE),
         ("batch", spec.BATCH),
         ("eval", spec.EVAL),
+        ("tune", spec.TUNE),
         ("serve", spec.SERVE),
     ],
 )

@@ -1,12 +1,14 @@
 """Servers on loopback that stand in for the model of a guide's reader."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 from support.scripted import ScriptedServer, last_text
+from support.tuning import USAGE, block_in, follow_rules, is_for_the_writer
 
 _METERED = Path(__file__).parents[2] / "bench" / "metered.py"
 _PRICES = "prices = {input = 3, output = 15, cached = 0.3, cache_write = 3.75}\n"
@@ -37,7 +39,21 @@ def _sorter(request):
     return {"reply": json.dumps({"category": category}), "usage": {"prompt_tokens": 80, "completion_tokens": 6}}
 
 
-_SCRIPTS = {"review-in-ci": _reviewer, "triage-and-evaluate": _sorter, "agent-with-tools": _tidier}
+def _router_and_writer(request):
+    """The router follows rules such as "kite means air", and the writer states one for each row that it is shown."""
+    text = last_text(request)
+    if not is_for_the_writer(text):
+        return {"reply": follow_rules(text), "usage": USAGE}
+    rules = {f"{word} means {team}.\n" for word, team in re.findall(r"Lost (\w+).*\n.*\nExpected: (\w+)", text)}
+    return {"reply": f"<block>{''.join(sorted(rules))}{block_in(text)}</block>", "usage": USAGE}
+
+
+_SCRIPTS = {
+    "tune": _router_and_writer,
+    "review-in-ci": _reviewer,
+    "triage-and-evaluate": _sorter,
+    "agent-with-tools": _tidier,
+}
 
 
 @contextmanager
@@ -60,4 +76,5 @@ def stand_in_for(guide):
             yield config + _PRICES
     else:
         with ScriptedServer(_SCRIPTS.get(guide, ())) as server:
-            yield server.config() + _PRICES
+            model = server.config() + _PRICES
+            yield model + (model.replace("mock-model", "big") if guide == "tune" else "")

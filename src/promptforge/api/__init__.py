@@ -21,10 +21,12 @@ from promptforge.api.options import (
     Options,
     Plugin,
     ResumeOptions,
+    TuneOptions,
 )
 from promptforge.api.prompt import Prompt, load
 from promptforge.api.result import Result
 from promptforge.api.stream import Stream
+from promptforge.api.tuning import TuneResult
 from promptforge.contract.chat import Message
 from promptforge.contract.errors import PromptError
 from promptforge.contract.events import Event
@@ -33,10 +35,10 @@ from promptforge.contract.events import Event
 __all__ = [
     "BatchEstimate", "BatchOptions", "BatchResult", "CallbackOptions", "DryRun", "DryRunOptions", "Estimate",
     "EvalOptions", "EvalResult", "Event", "FileFinding", "Message", "Options", "Plugin", "Prompt", "PromptError",
-    "Removed", "Result", "ResumeOptions", "RunInfo", "Runtime", "Stream", "abatch", "acheck", "adry_run",
-    "aestimate_batch", "aevaluate", "aprune_runs", "aremove_runs", "areplay", "areport", "arerecord", "aresume", "arun",
-    "aruns", "astream", "batch", "check", "dry_run", "estimate_batch", "evaluate", "load", "prune_runs", "remove_runs",
-    "replay", "report", "rerecord", "resume", "run", "runs",
+    "Removed", "Result", "ResumeOptions", "RunInfo", "Runtime", "Stream", "TuneOptions", "TuneResult", "abatch",
+    "acheck", "adry_run", "aestimate_batch", "aevaluate", "aprune_runs", "aremove_runs", "areplay", "areport",
+    "arerecord", "aresume", "arun", "aruns", "astream", "atune", "batch", "check", "dry_run", "estimate_batch",
+    "evaluate", "load", "prune_runs", "remove_runs", "replay", "report", "rerecord", "resume", "run", "runs", "tune",
 ]  # fmt: skip
 
 _Parameters = ParamSpec("_Parameters")
@@ -67,6 +69,7 @@ rerecord, arerecord = _blocking(Calls.arerecord), _shared.arerecord
 batch, abatch = _blocking(Calls.abatch), _shared.abatch
 estimate_batch, aestimate_batch = _blocking(Calls.aestimate_batch), _shared.aestimate_batch
 evaluate, aevaluate = _blocking(Calls.aevaluate), _shared.aevaluate
+tune, atune = _blocking(Calls.atune), _shared.atune
 check, acheck = _blocking(Calls.acheck), _shared.acheck
 runs, aruns = _blocking(Calls.aruns), _shared.aruns
 report, areport = _blocking(Calls.areport), _shared.areport

@@ -12,8 +12,8 @@ import msgspec
 from promptforge.api.background import CallBack
 from promptforge.api.options import (
     CallbackOptions,
+    CommonOptions,
     Plugin,
-    SharedOptions,
     function_name,
     models_by_role,
 )
@@ -112,7 +112,7 @@ async def _settled(value: Any) -> Any:
     return await value if isawaitable(value) else value
 
 
-def function_hooks(options: SharedOptions) -> Hooks:
+def function_hooks(options: CommonOptions) -> Hooks:
     """The caller's own models and Plugins. Its async functions run on the current loop."""
     return Hooks(plugins=_plugin_specs(options), models=_function_models(options), tool_loop=asyncio.get_running_loop())
 
@@ -121,7 +121,7 @@ def with_functions(config: Config, hooks: Hooks) -> Config:
     return replace(config, models={**config.models, **hooks.models}, plugins={**config.plugins, **hooks.plugins})
 
 
-def _plugin_specs(options: SharedOptions) -> dict[str, PluginSpec]:
+def _plugin_specs(options: CommonOptions) -> dict[str, PluginSpec]:
     specs = {}
     for name, given in (options.get("plugins") or {}).items():
         plugin = given if isinstance(given, Plugin) else Plugin(given)
@@ -134,7 +134,7 @@ def _plugin_specs(options: SharedOptions) -> dict[str, PluginSpec]:
     return specs
 
 
-def _function_models(options: SharedOptions) -> dict[str, ModelSpec]:
+def _function_models(options: CommonOptions) -> dict[str, ModelSpec]:
     """Like tools, async ones run on the current loop and plain ones in threads."""
     loop = asyncio.get_running_loop()
     specs = [

@@ -23,6 +23,7 @@ from promptforge.api.options import (
     Options,
     ResumeOptions,
     StrPath,
+    TuneOptions,
     check_count,
     check_pruning,
     field_values,
@@ -31,12 +32,13 @@ from promptforge.api.options import (
 from promptforge.api.prompt import Prompt, config_and_program, file_and_config, spec_for
 from promptforge.api.result import Data, Result, in_python_terms, result_of
 from promptforge.api.stream import Feed, Stream
+from promptforge.api.tuning import TuneResult, run_tuning, with_writer
 from promptforge.api.typed import output_type_for
 from promptforge.base.threads import in_thread
 from promptforge.contract.errors import Waiting, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import Program
-from promptforge.contract.spec import DRY_RUN, EVAL, RESUME, RUN, UPDATE
+from promptforge.contract.spec import DRY_RUN, EVAL, RESUME, RUN, TUNE, UPDATE
 from promptforge.cost.usage import Totals
 from promptforge.formats import load_program
 from promptforge.journal.journal import RunSummary
@@ -199,6 +201,15 @@ class Calls:
             work = partial(run_eval, Path(path), field_values(EVAL, options), hooks)
             return await callbacks.report_events_of(self._host.use(options.get("config"), work))
 
+    async def atune(self, path: StrPath, *, writer: Model, **options: Unpack[TuneOptions]) -> TuneResult:
+        """Has `writer` rewrite the prose of an eval's first variant. Only a proven gain is written, to a new file."""
+        with in_python_terms():
+            options = self._with_own_model(options)
+            callbacks = Callbacks({"on_event": options.get("on_event")}, None, None)
+            name, hooks = with_writer(writer, replace(function_hooks(options), on_event=callbacks.hooks().on_event))
+            work = partial(run_tuning, Path(path), field_values(TUNE, {**options, "writer": name}), hooks)
+            return await callbacks.report_events_of(self._host.use(options.get("config"), work))
+
     async def acheck(self, *paths: StrPath, config: StrPath | None = None, fix: bool = False) -> list[FileFinding]:
         """Finds the mistakes in these files and folders, running nothing. `fix` first makes the certain edits."""
         with in_python_terms():
@@ -307,6 +318,7 @@ class Runtime(Calls):
     batch, check, runs, report = Calls.abatch, Calls.acheck, Calls.aruns, Calls.areport
     evaluate, dry_run, estimate_batch = Calls.aevaluate, Calls.adry_run, Calls.aestimate_batch
     rerecord, remove_runs, prune_runs = Calls.arerecord, Calls.aremove_runs, Calls.aprune_runs
+    tune = Calls.atune
 
 
 async def _start(

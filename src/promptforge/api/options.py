@@ -21,6 +21,7 @@ from promptforge.contract.spec import (
     JOBS,
     RESUME,
     RUN,
+    TUNE,
     UPDATE,
     option_of,
     options_for,
@@ -57,15 +58,18 @@ class Plugin:
 # These classes are for type checkers alone. A test holds them equal to the declarations in `contract/spec.py`.
 
 
-class SharedOptions(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     model: Model | Mapping[str, Model] | None
     embeddings: str | None
     config: StrPath | None
     plugins: Mapping[str, Plugin | Sequence[Callable[..., Any]]] | None
     max_calls: int | None
     max_cost: float | None
-    defer: bool
     yes: bool
+
+
+class SharedOptions(CommonOptions, total=False):
+    defer: bool
 
 
 class _NewRunOptions(SharedOptions, total=False):
@@ -131,6 +135,18 @@ class EvalOptions(_JobOptions, total=False):
     against: str | None
 
 
+class TuneOptions(CommonOptions, total=False):
+    args: NamedArguments | None
+    input: Content | None
+    files: Mapping[str, Content] | Iterable[StrPath] | None
+    concurrency: int | None
+    seed: int | None
+    column: str | None
+    limit: int | None
+    fresh: bool
+    on_event: Callable[[Event], object] | None  # is given only `delay` events
+
+
 _CALLBACKS = {"plugins", "on_event", "ask", "confirm"}
 # The keywords that are no field of a spec. Most are functions, which no record can hold.
 _OTHER_KEYWORDS = {
@@ -140,6 +156,7 @@ _OTHER_KEYWORDS = {
     UPDATE: _CALLBACKS,
     BATCH: {"plugins", "on_event", "on_row"},
     EVAL: {"plugins", "on_event"},
+    TUNE: {"plugins", "on_event"},
 }
 
 
@@ -222,7 +239,7 @@ def _check_together(command: frozenset[str], given: Mapping[str, Any], replay: o
             raise usage_error(f"`replay` and `{option_of(field).keyword}` cannot be used together")
     if command == BATCH and given.get("reuse", ANY) != ANY:
         raise usage_error(f'a batch takes only `reuse="{ANY}"`, not {given["reuse"]!r}')
-    if command <= JOBS:
+    if command <= JOBS | TUNE:
         _check_type("the arguments for all rows must be a mapping", given.get("arguments", {}), Mapping)
 
 

@@ -31,6 +31,22 @@ def unfenced(text: str, fence: str = "```") -> str:
     return body.removesuffix(fence).rstrip(WHITESPACE)
 
 
+def with_span_replaced(source: str, start: int, end: int, text: str) -> str:
+    """The offsets are those of a parser, which sees no byte order mark and LF for CRLF. The rest keeps both."""
+
+    def in_source(offset: int) -> int:
+        offset += source.startswith("\ufeff")
+        for line_end in re.finditer("\r\n", source):
+            if line_end.start() >= offset:
+                break
+            offset += 1
+        return offset
+
+    before, after = source[: in_source(start)], source[in_source(end) :]
+    has_crlf = before.rpartition("\n")[0].endswith("\r")
+    return before + (text.replace("\n", "\r\n") if has_crlf else text) + after
+
+
 def quoted(text: str) -> str:
     """The text in double quotes, as error messages show it."""
     return '"' + _NEEDS_ESCAPE.sub(lambda m: _SHORT_ESCAPES.get(m[0]) or f"\\u{{{ord(m[0]):x}}}", text) + '"'

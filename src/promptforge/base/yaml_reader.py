@@ -239,3 +239,15 @@ def comment_offsets(text: str) -> Iterator[int]:
             position = max(position, token.end_mark.index)
     except yaml.YAMLError:
         return
+
+
+def scalar_spans(text: str) -> dict[tuple[int, int], tuple[int, int]]:
+    """The offsets at which each scalar's spelling starts and ends, by its line and column."""
+    spans = {}
+    for token in yaml.scan(text, yaml.CBaseLoader):
+        if isinstance(token, yaml.ScalarToken):
+            start, end = token.start_mark, token.end_mark
+            assert start and end
+            spelling = text[start.index : end.index].rstrip("\n")  # a block takes in the empty lines below it
+            spans[start.line + 1, start.column + 1] = start.index, start.index + len(spelling)
+    return spans

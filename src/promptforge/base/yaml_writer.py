@@ -34,6 +34,11 @@ def yaml_scalar(text: str) -> str:
     return text if _can_be_plain(text) else f'"{_escaped(text)}"'
 
 
+def spellings_of(text: str, key_indent: int) -> tuple[str, str]:
+    """The text as the value of a key with that indent: in its most readable form, and in one that fits anywhere."""
+    return _text(text, " " * key_indent + _INDENT), f'"{_escaped(text)}"'
+
+
 def _collection_lines(value: Any, indent: str) -> Iterator[str]:
     return _mapping_lines(value, indent) if isinstance(value, dict) else _list_lines(value, indent)
 

@@ -25,11 +25,12 @@ _COMMANDS = {
     "test": "Replay recordings against the current files.",
     "batch": "Run a file once for each row of a data set.",
     "eval": "Score prompts and models over a data set.",
+    "tune": "Rewrite a prompt to raise an eval's score.",
     "worker": "Run the rows of batches that Temporal hands out.",
     "serve": "Offer prompts and pipelines as MCP tools.",
     "lsp": "Run the language server for an editor.",
 }
-_REPORT_ONE_OBJECT = ("run", "resume", "eval")
+_REPORT_ONE_OBJECT = ("run", "resume", "eval", "tune")
 
 
 class _Commands(click.Group):

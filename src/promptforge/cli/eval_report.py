@@ -13,7 +13,7 @@ from promptforge.jobs.evals.report import Report
 from promptforge.jobs.evals.summary import caveats, conclusions, failings, tables_of
 from promptforge.jobs.results import Line
 
-_REPORT_SECONDS = 30
+REPORT_SECONDS = 30
 
 
 class EvalProgress:
@@ -25,7 +25,7 @@ class EvalProgress:
         self._counts, self._sums = [0] * len(self._variants), [0.0] * len(self._variants)
         self._scored = [0] * len(self._variants)
         self._reported = time.monotonic()
-        self._bars = _new_bars() if can_redraw() else None
+        self._bars = new_bars() if can_redraw() else None
 
     def __enter__(self) -> Self:
         if self._bars:
@@ -46,12 +46,12 @@ class EvalProgress:
             mean, failed = self._sums[variant] / max(1, self._scored[variant]), self._variants[variant].failed
             figures = f"{printable(self._score)} {mean:.2f}, {failed:,} failed"
             self._bars.update(self._bars.task_ids[variant], advance=1, figures=figures)
-        elif time.monotonic() - self._reported > _REPORT_SECONDS:
+        elif time.monotonic() - self._reported > REPORT_SECONDS:
             self._reported = time.monotonic()
             print_note(f"{sum(self._counts):,} of {counted(self._total, 'run')} scored")
 
 
-def _new_bars() -> Any:
+def new_bars() -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 

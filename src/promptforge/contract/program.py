@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from promptforge.contract.effects import Core
 from promptforge.contract.errors import Finding
 from promptforge.contract.events import Emit
+from promptforge.contract.limits import Limits
 from promptforge.contract.setup import Setup
 
 Arguments = str | Mapping[str, Any] | None  # one raw text, or values by name
@@ -84,6 +85,15 @@ class Signature(NamedTuple):
     output: FileDeclaration | None = None
 
 
+class ProseBlock(NamedTuple):
+    """Text that an author wrote for a model: the prose above a Lua block, or the template of a model step."""
+
+    section: str  # or the step's tag
+    text: str  # as the author would type it, with no space around it
+    placeholders: tuple[str, ...]  # as they are spelled there
+    fixed: tuple[str, ...]  # what a model gets before, between and after them
+
+
 class Program(ABC):
     """A parsed file, with the files that it uses. It never changes, so any runs in any threads may share it."""
 
@@ -124,6 +134,23 @@ class Program(ABC):
     @abstractmethod
     def findings(self) -> Sequence[Finding]:
         """The likely mistakes that do not stop it from starting."""
+
+    @property
+    def acting_step(self) -> str | None:
+        """The first step that runs a command or writes, with no Plugin."""
+        return None
+
+    @property
+    @abstractmethod
+    def prose_blocks(self) -> Sequence[ProseBlock]:
+        """Those of the first file that may reach a model."""
+
+    @abstractmethod
+    def source_with_prose(self, index: int, text: str, limits: Limits) -> str | None:
+        """The file with this text for one of `prose_blocks`. None if anything else would then be read differently.
+
+        Use `formats.rewriting.with_prose`, which also checks the placeholders.
+        """
 
     @abstractmethod
     def fill(self, setup: Setup, arguments: Arguments, input: bytes | None, files: Mapping[str, bytes]) -> None:

@@ -20,6 +20,7 @@ DRY_RUN = frozenset({"dry_run"})  # Python's. The command line's is an option of
 RESUME = frozenset({"resume"})
 BATCH = frozenset({"batch"})
 EVAL = frozenset({"eval"})
+TUNE = frozenset({"tune"})
 UPDATE = frozenset({"update"})  # recording again
 SERVE = frozenset({"serve"})
 JOBS = BATCH | EVAL
@@ -60,37 +61,39 @@ class RunSpec(Struct, frozen=True, forbid_unknown_fields=True):
     # fmt: off
     program: Program
     arguments: Annotated[Arguments, Option(
-        "-a", "args", NEW_RUNS, "A declared argument.", "NAME=VALUE", long_flag="--arg"
+        "-a", "args", NEW_RUNS | TUNE, "A declared argument.", "NAME=VALUE", long_flag="--arg"
     )] = None
     input: Annotated[bytes | None, Option(
-        "--input", "input", NEW_RUNS, "The declared input, or a pipeline's query; - is standard input.", "PATH"
+        "--input", "input", NEW_RUNS | TUNE, "The declared input, or a pipeline's query; - is standard input.", "PATH"
     )] = None
     files: Annotated[Mapping[str, bytes], Option(
-        "--files", "files", NEW_RUNS, "A file or folder to put in the store.", "PATH"
+        "--files", "files", NEW_RUNS | TUNE, "A file or folder to put in the store.", "PATH"
     )] = {}
     skipped_files: Annotated[str | None, _NO_PART_OF_A_RESULT] = None  # a warning about those that were passed over
     # The working folder, from which the other paths start. None is the process's.
     folder: Annotated[Path | None, _NO_PART_OF_A_RESULT] = None
     config: Annotated[Path | None, Option(
-        "--config", "config", EVERYWHERE | SERVE,
+        "--config", "config", EVERYWHERE | SERVE | TUNE,
         "The configuration file, or a promptforge.toml to trust for this command.", shapes_result=False,
     )] = None  # None is the runtime's own
     models: Annotated[tuple[str, ...], Option(
-        "-m", "model", EVERYWHERE | SERVE, "The model for every role, or for one.", "[ROLE=]MODEL", long_flag="--model"
+        "-m", "model", EVERYWHERE | SERVE | TUNE, "The model for every role, or for one.", "[ROLE=]MODEL",
+        long_flag="--model",
     )] = ()
     vibe_config: Path | None = None  # a Vibe Action configuration whose nodes serve the roles
     confirms_other_nodes: bool = True  # the operator is asked if a role has no node of its own there
     system_text: str | None = None
     concurrency: Annotated[int | None, Option(
-        "--concurrency", "concurrency", NEW_RUNS | SERVE, "How many arms, tasks or items run at once.",
+        "--concurrency", "concurrency", NEW_RUNS | SERVE | TUNE, "How many arms, tasks or items run at once.",
         shapes_result=False,
     )] = None
     max_calls: Annotated[int | None, Option(
-        "--max-calls", "max_calls", EVERYWHERE | SERVE, "The most model calls that a run may make.",
+        "--max-calls", "max_calls", EVERYWHERE | SERVE | TUNE, "The most model calls that a run may make.",
         shapes_result=False, least=0,
     )] = None
     assume_yes: Annotated[bool, Option(
-        "--yes", "yes", EVERYWHERE | SERVE, "Agree in advance to everything that asks first.", shapes_result=False
+        "--yes", "yes", EVERYWHERE | SERVE | TUNE, "Agree in advance to everything that asks first.",
+        shapes_result=False,
     )] = False
     use_clipboard: bool = True
     warns_of_findings: Annotated[bool, _NO_PART_OF_A_RESULT] = True
@@ -125,7 +128,7 @@ class RunSpec(Struct, frozen=True, forbid_unknown_fields=True):
         "--expect-failure", "expect_failure", RUN, "With --record: keep a failure as the test.", shapes_result=False
     )] = False
     max_cost: Annotated[float | None, Option(
-        "--max-cost", "max_cost", EVERYWHERE, "Stop, resumably, before model calls cost more in all.",
+        "--max-cost", "max_cost", EVERYWHERE | TUNE, "Stop, resumably, before model calls cost more in all.",
         shapes_result=False,
     )] = None
     is_deferred: Annotated[bool, Option(
@@ -136,12 +139,12 @@ class RunSpec(Struct, frozen=True, forbid_unknown_fields=True):
     reuses_since: Annotated[float, _NO_PART_OF_A_RESULT] = 0  # Unix time. `any` passes over runs that started earlier
     reuses_bad_replies: Annotated[bool, _NO_PART_OF_A_RESULT] = False  # one that failed its run gets no second chance
     seed: Annotated[int | None, Option(
-        "--seed", "seed", NEW_RUNS | SERVE, "Make `math.random` repeat for the same arguments and files.", least=0,
-        is_only_for_prompts=True,
+        "--seed", "seed", NEW_RUNS | SERVE | TUNE, "Make `math.random` repeat for the same arguments and files.",
+        least=0, is_only_for_prompts=True,
     )] = None
     embeddings: Annotated[str | None, Option(
-        "--embeddings", "embeddings", EVERYWHERE | SERVE, "Search files by meaning too, with this embedding model.",
-        "MODEL", is_only_for_prompts=True,
+        "--embeddings", "embeddings", EVERYWHERE | SERVE | TUNE,
+        "Search files by meaning too, with this embedding model.", "MODEL", is_only_for_prompts=True,
     )] = None
     # An eval's row, which no search may find in a table: its longest input, and then its cells that are no input.
     held_out: Annotated[tuple[str, ...], _NO_PART_OF_A_RESULT] = ()
@@ -177,7 +180,7 @@ def _as_path(folder: str) -> Path:
 
 
 class JobSpec(Struct, frozen=True):
-    """What a batch or an eval takes beside the options of its runs."""
+    """What a batch, an eval or a tuning takes beside the options of its runs."""
 
     # fmt: off
     out: Annotated[Path | None, Option(
@@ -194,14 +197,14 @@ class JobSpec(Struct, frozen=True):
         "REV",
     )] = None
     column: Annotated[str | None, Option(
-        "--column", "column", JOBS, "The column with the input, the query or the argument string.", "NAME"
+        "--column", "column", JOBS | TUNE, "The column with the input, the query or the argument string.", "NAME"
     )] = None
     file_column: Annotated[str | None, Option(
         "--file-column", "file_column", BATCH, "The column that names each row's file, from the data's folder.", "NAME"
     )] = None
-    limit: Annotated[int | None, Option("--limit", "limit", JOBS, "Run only the first N rows.")] = None
+    limit: Annotated[int | None, Option("--limit", "limit", JOBS | TUNE, "Run only the first N rows.")] = None
     repeat: Annotated[int, Option("--repeat", "repeat", EVAL, "Run each row N times.")] = 1
-    is_fresh: Annotated[bool, Option("--fresh", "fresh", JOBS, "Start again, and pay for new replies.")] = False
+    is_fresh: Annotated[bool, Option("--fresh", "fresh", JOBS | TUNE, "Start again, and pay for new replies.")] = False
     keeps_earlier: Annotated[bool, Option(
         "--keep-earlier", "keep_earlier", BATCH, "Keep the successes from before FILE or these options changed."
     )] = False
@@ -211,6 +214,9 @@ class JobSpec(Struct, frozen=True):
     task_queue: Annotated[str, Option(
         "--task-queue", "task_queue", JOBS, "Temporal's queue for the rows.", "NAME"
     )] = "promptforge"
+    writer: Annotated[str | None, Option(
+        "--writer", "writer", TUNE, "The model that rewrites the prose.", "MODEL"
+    )] = None
     # fmt: on
 
 

@@ -8,12 +8,14 @@ from typing import Any
 from promptforge.contract.effects import Core
 from promptforge.contract.errors import Finding, usage_error
 from promptforge.contract.events import Emit
+from promptforge.contract.limits import Limits
 from promptforge.contract.plugins import PROMPTS
 from promptforge.contract.program import (
     Arguments,
     Parameter,
     PluginDeclaration,
     Program,
+    ProseBlock,
     Role,
     Signature,
     Slot,
@@ -82,6 +84,17 @@ class PromptProgram(Program):
         from promptforge.engine.analysis.findings import prompt_findings
 
         return prompt_findings(self._prompt)
+
+    @cached_property
+    def prose_blocks(self) -> Sequence[ProseBlock]:
+        from promptforge.engine.editing.prose import prose_blocks
+
+        return prose_blocks(self._prompt, self.uses_files)
+
+    def source_with_prose(self, index: int, text: str, limits: Limits) -> str | None:
+        from promptforge.engine.editing.prose import source_with_prose
+
+        return source_with_prose(self.source, self._prompt, self.uses_files, index, text, limits)
 
     def fill(self, setup: Setup, arguments: Arguments, input: bytes | None, files: Mapping[str, bytes]) -> None:
         setup.args = argument_string(self._prompt.front, arguments)

@@ -37,7 +37,7 @@ from promptforge.runtime.outcome import Outcome
 from promptforge.runtime.prepare import usual_concurrency
 from promptforge.runtime.runtime import Runtime
 
-BATCH, EVAL = "batch", "eval"
+BATCH, EVAL, TUNING = "batch", "eval", "tuning"
 MICROSECONDS = 1_000_000
 
 _NOT_THE_VARIANTS_DOING = ("Cancelled", "Limit", "Record", "Resume")  # kinds of failure

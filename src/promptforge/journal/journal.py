@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 RUN_ID = re.compile(r"[0-9a-f-]+")
 
-_EVAL_KEY = re.compile(r"eval-[0-9a-f]+:")
+_EVAL_KEY = re.compile(r"(?:eval|tuning)-[0-9a-f]+:")
 _SUMMARY = f"SELECT number, id, name, started, {STATUS}, ending, caller_key, claim FROM runs"
 # It holds only if the run is still as it was found.
 _TAKE = f"""UPDATE runs SET status = 'running', owner = ?, claim = ?, ending = NULL, is_indexed = 0

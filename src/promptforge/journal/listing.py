@@ -10,7 +10,7 @@ from promptforge.base.threads import in_thread
 from promptforge.journal.database import STATUS, marks
 from promptforge.journal.journal import Journal, RunSummary
 
-GROUP_KINDS = ("batch", "eval")
+GROUP_KINDS = ("batch", "eval", "tuning")
 
 _HAS_KIND = " OR ".join(f"substr(caller_key, 1, {len(kind) + 1}) = '{kind}-'" for kind in GROUP_KINDS)
 _IS_GROUPED = f"(caller_key IS NOT NULL AND ({_HAS_KIND}) AND instr(caller_key, ':') > 0)"

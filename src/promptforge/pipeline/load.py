@@ -62,10 +62,14 @@ def pipeline_findings(source: str, path: str, limits: Limits) -> list[Finding]:
     return sorted(dict.fromkeys(findings), key=lambda finding: (finding.line or 0, finding.column or 0))
 
 
+def as_parsed(source: str) -> str:
+    return source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def _read(source: str, path: str, limits: Limits) -> tuple[Validator | None, list[Finding]]:
     if len(source) > limits.file_bytes or len(source.encode()) > limits.file_bytes:
         raise limits.exceeded("file_bytes", path)
-    source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    source = as_parsed(source)
     try:
         root = read_yaml(source, limits.file_bytes)
     except YamlError as error:

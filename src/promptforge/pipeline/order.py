@@ -27,11 +27,15 @@ def turns_of(pipeline: Pipeline, edition: int) -> list[Turn]:
     return _overlapped(_without_needless_waits(_in_file_order(turns, pipeline)))
 
 
+def changes_the_world(action: Action, pipeline: Pipeline) -> bool:
+    calls = (call for pipe in action.pipes() for call in read_pipe(pipe.text, pipeline.referable))
+    return action.run == "cmd" or any(call.operator.acts for call in calls)
+
+
 def _turn(action: Action, pipeline: Pipeline) -> Turn:
     calls = [call for pipe in action.pipes() for call in read_pipe(pipe.text, pipeline.referable)]
     reads = {source.text for source in action.sources()}.union(*(call.references for call in calls))
-    acts = action.run == "cmd" or action.ask or any(call.operator.acts for call in calls)
-    return Turn(action, reads, waits_for_all=acts)
+    return Turn(action, reads, waits_for_all=action.ask or changes_the_world(action, pipeline))
 
 
 def _in_file_order(turns: list[Turn], pipeline: Pipeline) -> list[Turn]:

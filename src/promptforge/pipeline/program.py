@@ -8,12 +8,14 @@ from typing import Any
 from promptforge.contract.effects import Core
 from promptforge.contract.errors import Finding, require_utf8, usage_error
 from promptforge.contract.events import Emit
-from promptforge.contract.program import Arguments, Parameter, Program, Role, Signature
+from promptforge.contract.limits import Limits
+from promptforge.contract.program import Arguments, Parameter, Program, ProseBlock, Role, Signature
 from promptforge.contract.setup import Setup
 from promptforge.pipeline import replies
 from promptforge.pipeline.arguments import api_advice, check_options, help_text, parse_words
 from promptforge.pipeline.core import PipelineCore
 from promptforge.pipeline.model import Argument, Pipeline
+from promptforge.pipeline.order import changes_the_world
 
 _TYPES: dict[str, Any] = {"string": "string", "path": "path", "bool": "boolean", "number": "number"}
 
@@ -44,6 +46,21 @@ class PipelineProgram(Program):
     @property
     def findings(self) -> Sequence[Finding]:
         return self._pipeline.warnings
+
+    @property
+    def acting_step(self) -> str | None:
+        return next((step.tag for step in self._pipeline.actions if changes_the_world(step, self._pipeline)), None)
+
+    @cached_property
+    def prose_blocks(self) -> Sequence[ProseBlock]:
+        from promptforge.pipeline.editing.prose import prose_blocks
+
+        return prose_blocks(self.source, self._pipeline)
+
+    def source_with_prose(self, index: int, text: str, limits: Limits) -> str | None:
+        from promptforge.pipeline.editing.prose import source_with_prose
+
+        return source_with_prose(self.source, self._pipeline, index, text, limits)
 
     def fill(self, setup: Setup, arguments: Arguments, input: bytes | None, files: Mapping[str, bytes]) -> None:
         pipeline = self._pipeline

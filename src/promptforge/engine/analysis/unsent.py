@@ -47,7 +47,7 @@ def _under_own_headings(usage: PromptUsage, flow: Flow) -> Iterator[Finding]:
         if not section.blocks:
             waiting.append(section)
             continue
-        if waiting and any(block.lua.prose and _reads_prose(usage, section, block) for block in scope.blocks):
+        if waiting and any(block.lua.prose and reads_prose(usage, section, block) for block in scope.blocks):
             for unsent in waiting:
                 if _looks_like_instructions(flow, unsent) and (place := _start_of_words(unsent.trailing)):
                     message = f"the text under `{unsent.heading}` is never sent to the model"
@@ -68,7 +68,7 @@ def _looks_like_instructions(flow: Flow, section: Section) -> bool:
     return not has_own_warning and not any(child.blocks for child in with_descendants(section))
 
 
-def _reads_prose(usage: PromptUsage, section: Section, block: Block) -> bool:
+def reads_prose(usage: PromptUsage, section: Section, block: Block) -> bool:
     return any(use.name == "prose" for use in block.code.uses) or usage.may_reach(section, block, "prose")
 
 
@@ -81,7 +81,7 @@ def _above_breaks(usage: PromptUsage) -> Iterator[Finding]:
             prose = block.lua.prose
             if prose is None or prose.above_break is None:
                 continue
-            if (place := _start_of_words(prose.above_break)) and _reads_prose(usage, section, block):
+            if (place := _start_of_words(prose.above_break)) and reads_prose(usage, section, block):
                 message = "this text is never sent to the model: `prose` starts below the last --- line"
                 hint = "remove that line to send it, or put the text between <!-- and --> if it is a note"
                 yield Finding("warning", message, *place, hint, code="unsent-prose")
@@ -108,7 +108,7 @@ def _unasked_model(usage: PromptUsage) -> Iterator[Finding]:
 def _unread_texts(usage: PromptUsage) -> Iterator[Prose | None]:
     for section, scope in usage.scopes.items():
         if section.level > 1 or (usage.front.models and not section.children):  # else it describes the prompt
-            yield from (block.lua.prose for block in scope.blocks if not _reads_prose(usage, section, block))
+            yield from (block.lua.prose for block in scope.blocks if not reads_prose(usage, section, block))
             if section.items is None:
                 yield section.trailing
 

@@ -8,7 +8,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Container, Iterator, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -38,7 +38,7 @@ from promptforge.jobs.evals.scores import Judge, LuaScore, Scored
 from promptforge.jobs.released import import_eval
 from promptforge.jobs.results import Line
 from promptforge.jobs.runner import RowWarnings, Runner, Task, name_of
-from promptforge.jobs.runs import EVAL, MICROSECONDS, RowResult, failure, spec_for, without_fallbacks
+from promptforge.jobs.runs import EVAL, MICROSECONDS, TUNING, RowResult, failure, spec_for, without_fallbacks
 from promptforge.jobs.temporal import REFUSED
 from promptforge.jobs.temporal.judging import JUDGED, JUDGED_MASKED, Checks, workers_score
 from promptforge.journal.jobs import Job, JobRecord, latest_job
@@ -91,14 +91,19 @@ def _held_out(row: Row, shared: RunSpec) -> tuple[str, ...]:
 class Evaluation:
     """Making one finds the faults of the eval file, its programs and its data before anything is spent."""
 
-    def __init__(self, path: Path, given: Given, config: Config, hooks: Hooks, note: Note) -> None:
-        """`given` has the options, since each file makes its own spec of them. `config` includes those of `hooks`."""
-        self._config, self._interruption, self._note = config, hooks.interruption, note
+    def __init__(self, path: Path, given: Given, config: Config, hooks: Hooks, note: Note, kind: str = EVAL) -> None:
+        """`given` has the options, since each file makes its own spec of them. `config` includes those of `hooks`.
+
+        A job of the `kind` TUNING has only the first variant and score, and a history apart from the file's evals.
+        """
+        self._config, self._interruption, self._note, self._kind = config, hooks.interruption, note, kind
         job = self.options = job_spec(given)
         plan = self.plan = Plan(EvalFile(path, config.limits), given, config, note)
         uses_listed_models = not job.temporal and all(split_choice(own)[0] for own in given.get("models") or ())
         if faults := plan.faults + (plan.unknown_models() if uses_listed_models else []):
             raise faults[0]
+        if kind == TUNING:
+            plan.keep_first()
         self._revision = None if job.against is None else Revision(job.against, path.parent, config.limits)
         self._incomparable: dict[int, str] = {}  # why a variant cannot run as the revision has it
         self._older = self._older_versions(self._revision) if self._revision else {}
@@ -111,7 +116,7 @@ class Evaluation:
         self.secrets = secrets_of(config).without_dummies_in(*sources).for_results()
         specs = [variant.shared for variant in plan.variants]
         self._shared = specs[0]  # for the options that all have alike
-        self._runner = Runner(EVAL, specs, job, config, without_fallbacks(hooks, config), note)
+        self._runner = Runner(kind, specs, job, config, without_fallbacks(hooks, config), note)
         if self._shared.is_deferred:
             from promptforge.runtime.deferred.calls import require_deferrable
 
@@ -121,6 +126,7 @@ class Evaluation:
         self._judges: dict[str, _Version] = {}
         self._labels: dict[str, Labels] = {judge.name: {} for judge in plan.judges if judge.label}
         self._judging = Totals()
+        self.on_run: Callable[[Line], None] | None = None  # is given the line of each run, a judge's too
         self._previous: dict[str, Any] = {}  # the figures of the last eval of this file that has any
         self._left = 0
         self._threads = Workers()  # for the scores
@@ -140,8 +146,8 @@ class Evaluation:
         return older
 
     @asynccontextmanager
-    async def opened(self, runtime: Runtime) -> AsyncIterator[None]:
-        """The eval runs inside this, and its record can be read until it ends."""
+    async def opened(self, runtime: Runtime, helpers: Sequence[RunSpec] = ()) -> AsyncIterator[None]:
+        """The eval runs inside this, and its record can be read until it ends. `helpers` are for `run_helper`."""
         async with self._runner.connected(runtime):
             self.record = JobRecord(self._runner.journal, await self._new_job())
             for index, variant in enumerate(self.plan.variants):
@@ -152,7 +158,7 @@ class Evaluation:
                 self._judges[judge.name], _ = await self._version_of(judge.shared)
             if self._shared.max_cost is not None:  # it bounds what is paid now, so earlier results are free
                 versions = (*(own.version for own in self.entrants), *self._judges.values())
-                await self._runner.bound_cost([own.shared for own in versions], {})
+                await self._runner.bound_cost([*(own.shared for own in versions), *helpers], {})
             with closing(self._threads):
                 yield
 
@@ -169,7 +175,8 @@ class Evaluation:
         else:
             name = self._name_for(variant, model)
         figures = VariantFigures(name, variant.file, model, self.plan.scores, self.row_count, self.options.repeat)
-        entrant = Entrant(len(self.entrants), paced_as, variant, version, series, figures, RowWarnings(self._note))
+        warnings = self.entrants[paced_as].warnings if suffix else RowWarnings(self._note)
+        entrant = Entrant(len(self.entrants), paced_as, variant, version, series, figures, warnings)
         self.entrants.append(entrant)
         return entrant
 
@@ -181,9 +188,17 @@ class Evaluation:
         is_taken = any(own.figures.name == name for own in self.entrants)
         return f"{name} ({len(self.entrants) + 1})" if is_taken else name
 
+    def recording(self) -> AbstractAsyncContextManager[None]:
+        """The job is running for the length of the block, which fills in its `ending`."""
+        return self._runner.recording(self.record)
+
+    def stop(self, error: PromptError) -> None:
+        """No more rows start, and `measure` raises this once those under way have ended."""
+        self._runner.error = self._runner.error or error
+
     async def run(self, on_line: OnLine) -> Report:
         """Raises `PromptError` if it stops early, since figures over the rows that happened to end would mislead."""
-        async with self._runner.recording(self.record):
+        async with self.recording():
             await self.measure(self.entrants, range(1, self.row_count + 1), on_line)
             await self.record.flush()
             figures, count = [own.figures for own in self.entrants], len(self.plan.variants)
@@ -203,6 +218,18 @@ class Evaluation:
             for index in range(len(self.plan.variants))
         ]
         await runner.run_all(tasks, partial(self._run_task, on_line))
+        self._raise_if_stopped()
+
+    async def run_helper(self, shared: RunSpec, row: Row) -> Line:
+        """A run of a prompt that is no variant, recorded, paced and paid for like the others. It follows `measure`."""
+        version, _ = await self._version_of(shared)
+        series = f"{self.record.job.run_group}:{digest(shared.program.name, row.digest()):016x}"
+        result = await self._run(version, row, series, Task(row, 0, series), Totals())
+        self._raise_if_stopped()
+        return result.line
+
+    def _raise_if_stopped(self) -> None:
+        runner = self._runner
         if runner.error and (self._left or runner.error.reason != OUTAGE):
             raise runner.error
         if self._left or runner.is_interrupted:
@@ -215,7 +242,7 @@ class Evaluation:
         reached, and for Temporal, whose submitter has no runs.
         """
         path, journal, now = self.plan.file.path, self._runner.journal, time.time()
-        group = f"{EVAL}-{digest(os.path.realpath(path)):016x}"
+        group = f"{self._kind}-{digest(os.path.realpath(path)):016x}"
         await import_eval(journal, group)
         latest = await latest_job(journal, run_group=group)
         finished = await latest_job(journal, run_group=group, finished=True)
@@ -229,7 +256,8 @@ class Evaluation:
             "first_started": earlier.get("first_started", now),
         }
         file = path_to_text(os.path.realpath(path))
-        return Job(f"{group}-{os.urandom(8).hex()}", EVAL, name_of(path), file, group, now, self.run_count, notes=notes)
+        job_id = f"{group}-{os.urandom(8).hex()}"
+        return Job(job_id, self._kind, name_of(path), file, group, now, self.run_count, notes=notes)
 
     async def _version_of(self, shared: RunSpec) -> tuple[_Version, list[str]]:
         """With the names of its models."""
@@ -272,6 +300,8 @@ class Evaluation:
         result = await self._runner.run(spec, version.uses, checks, self.entrants[task.variant].paced_as)
         if (spent := result.line.get("paid")) and (spent["calls"] or spent["cost"]):
             paid.add(spent)
+        if self.on_run:
+            self.on_run(result.line)
         return result
 
     async def _run_task(self, on_line: OnLine, task: Task) -> None:

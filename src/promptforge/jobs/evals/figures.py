@@ -137,6 +137,10 @@ class VariantFigures:
     def has_results(self) -> bool:
         return self.failed < self.runs
 
+    @property
+    def cost_per_run(self) -> float | None:
+        return None if self._usage.cost is None else self._usage.cost / self.runs
+
     def add_run(self, task: Task, line: Line) -> None:
         self.runs += 1
         self._usage.add(line["usage"])
@@ -167,7 +171,7 @@ class VariantFigures:
             known[problem.message] = problem
 
     def to_json(self, scores: dict[str, Any]) -> dict[str, Any]:
-        cost, latencies = self._usage.cost, sorted(self._latencies)
+        latencies = sorted(self._latencies)
         latency = {"median": _quantile(latencies, 0.5), "p95": _quantile(latencies, 0.95)} if latencies else None
         return {
             "name": self.name,
@@ -177,7 +181,7 @@ class VariantFigures:
             "failed": self.failed,
             "scores": scores,
             "usage": self._usage.to_json(),
-            "cost_per_run": None if cost is None else cost / self.runs,
+            "cost_per_run": self.cost_per_run,
             "latency": latency,
             "paid": self.paid.to_json(),
             "problems": [problem for known in self._problems.values() for problem in known.values()],

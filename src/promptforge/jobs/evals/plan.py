@@ -85,6 +85,13 @@ class Plan:
         columns = [column for score in self.scores for column in score.columns]
         return [digest(inputs[number - 1], *map(row.columns.get, columns)) for number, row in self.rows(self.data)]
 
+    def keep_first(self) -> None:
+        """Leaves only the first variant and the first score, without people's labels for a judge."""
+        del self.variants[1:], self.scores[1:]
+        self.programs = [own.shared.program for own in self.variants] + [own.shared.program for own in self.judges]
+        for judge in self.judges:
+            judge.label = None
+
     def as_of(self, revision: Revision, variant: Variant) -> Variant:
         """The variant with its files as they were. Raises `PromptError` if they could not run on this data."""
         program = load_program(self.file.beside(variant.file), self._config.limits, revision.read)

@@ -151,8 +151,12 @@ def conclusions(report: Report) -> Iterator[str]:
             yield text + (f" By itself it gives {own}, which their labels correct." if score["is_corrected"] else "")
     if report.choice:
         yield from _choice_text(report.choice, bool(report.require))
-    calls = report.paid["calls"]
-    yield f"Paid now: {counted(calls, 'model call')}, {spending(report.paid)}" if calls else "Paid now: nothing"
+    yield paid_now(report.paid)
+
+
+def paid_now(paid: Json) -> str:
+    calls = paid["calls"]
+    return f"Paid now: {counted(calls, 'model call')}, {spending(paid)}" if calls else "Paid now: nothing"
 
 
 def _choice_text(choice: Json, has_requirements: bool) -> Iterator[str]:
