@@ -77,6 +77,10 @@ class Database(ABC):
     async def read(self, sql: str, *values: object) -> list[Row]:
         return await self.use(lambda query: query(sql, *values))
 
+    async def look_up(self, check: Change) -> Row | None:
+        """Makes a `check` as `write` does, with no changes. It is for a question that many runs ask at once."""
+        return next(iter(await self.read(check.sql, *check.rows[0])), None)
+
     @abstractmethod
     async def use(self, work: Callable[[Query], T]) -> T:
         """For a few short reads. `work` may run in another thread, and more than once."""

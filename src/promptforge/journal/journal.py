@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 RUN_ID = re.compile(r"[0-9a-f-]+")
 
 _EVAL_KEY = re.compile(r"(?:eval|tuning)-[0-9a-f]+:")
-_SUMMARY = f"SELECT number, id, name, started, {STATUS}, ending, caller_key, claim FROM runs"
+_COLUMNS = f"number, id, name, started, {STATUS}, ending, caller_key, claim"
+_BY_KEY = f"SELECT column1, {_COLUMNS} FROM (VALUES (?)) AS wanted JOIN runs ON caller_key = column1"
 # It holds only if the run is still as it was found.
 _TAKE = f"""UPDATE runs SET status = 'running', owner = ?, claim = ?, ending = NULL, is_indexed = 0
     WHERE id = ? AND claim = ? AND {STATUS} = ?"""
@@ -109,7 +110,8 @@ class Journal:
         return await self.database.use(partial(self._named, name))
 
     async def find_by_key(self, key: str) -> RunSummary | None:
-        return next(iter(await self.runs("WHERE caller_key = ?", key)), None)
+        found = await self.database.look_up(change(_BY_KEY, key))
+        return self._summary(found[1:]) if found else None
 
     async def find_exactly(self, name: str) -> RunSummary | None:
         """By its key or its whole id."""
@@ -180,7 +182,7 @@ class Journal:
         return await self.database.use(lambda query: self.select(query, clause, *values))
 
     def select(self, query: Query, clause: str, *values: object) -> list[RunSummary]:
-        return [self._summary(row) for row in query(f"{_SUMMARY} {clause}", *values)]
+        return [self._summary(row) for row in query(f"SELECT {_COLUMNS} FROM runs {clause}", *values)]
 
     def _named(self, name: str | None, query: Query) -> RunSummary:
         if name is None:

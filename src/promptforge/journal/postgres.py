@@ -79,6 +79,10 @@ class PostgresDatabase(Database):
             self._renewal_due = -math.inf
         return self._name
 
+    async def look_up(self, check: Change) -> Row | None:
+        """It goes with the next writes, which spares each run a thread and a trip of its own."""
+        return await self.write(check=check, is_for_one_run=True)
+
     async def use(self, work: Callable[[Query], T]) -> T:
         async with self._readers:
             return await in_thread(work, self.query)
