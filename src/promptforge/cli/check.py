@@ -2,10 +2,10 @@
 
 import os
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 
 import click
+from msgspec.structs import asdict
 
 from promptforge.base.plain_words import in_plain_words
 from promptforge.base.text import escape_controls, printable

@@ -1,9 +1,12 @@
 """The user's configuration, once read."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from promptforge.contract.limits import Limits
 from promptforge.contract.setup import Thinking
@@ -11,8 +14,7 @@ from promptforge.contract.setup import Thinking
 RECORDS_VARIABLE = "PROMPTFORGE_RECORDS"  # it overrides `records`
 
 
-@dataclass(frozen=True, slots=True)
-class Prices:
+class Prices(Struct, frozen=True):
     """Dollars per million tokens."""
 
     input: float
@@ -99,8 +101,7 @@ class PluginSpec:
         return bool(self.api_key_env) or has_password or "authorization" in map(str.lower, self.headers)
 
 
-@dataclass(frozen=True, slots=True)
-class WebSettings:
+class WebSettings(Struct, frozen=True):
     allow: tuple[str, ...] = ()  # origins exempt from the scheme, port and address rules
     search: Literal["brave", "searxng"] | None = None
     search_url: str | None = None

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from promptforge.base.json import from_json, is_too_deep, to_json
 from promptforge.config.settings import Config, ModelSpec, PluginSpec, Prices, WebSettings
 from promptforge.config.shapes import JSON_TABLE, ConfigFile
@@ -165,7 +167,7 @@ def _plugin(file: TomlFile, name: str, table: dict[str, Any]) -> PluginSpec:
 def _web(file: TomlFile, table: dict[str, Any], under: WebSettings) -> WebSettings:
     """The provider, its address and its key go together: a file that sets one of them inherits none."""
     sets_search = bool(table.keys() - {"allow"})
-    web = replace(WebSettings(allow=under.allow) if sets_search else under, **_with_tuples(table))
+    web = msgspec.structs.replace(WebSettings(allow=under.allow) if sets_search else under, **_with_tuples(table))
     if web.search == "searxng" and not web.search_url:
         raise file.fault(("web", "search"), 'search = "searxng" needs `search_url`, the address of the instance')
     return web

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
+from msgspec import Struct
+
 from promptforge.base.json import encodable
 from promptforge.contract.finding_codes import FindingCode
 
@@ -82,8 +84,7 @@ class PromptError(Exception):
         return {field: encodable(value) if isinstance(value, str) else value for field, value in values.items()}
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(Struct, frozen=True):
     """Puts `text` in place of a part of a file. The end is exclusive, so an empty part means an insertion.
 
     Lines and columns count from 1, in characters, and a byte order mark is not counted. `text` has LF line ends.

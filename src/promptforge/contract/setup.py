@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from promptforge.contract.limits import Limits
 
 # The rules by which a core words its requests and orders its effects. A run keeps the edition that it began with, so
@@ -15,8 +17,7 @@ LEFT_OUT = b"\xff\0left out"
 Thinking = Literal["never", "always", "switchable"]
 
 
-@dataclass(frozen=True, slots=True)
-class BoundModel:
+class BoundModel(Struct, frozen=True):
     """The model behind a role, as far as a core may know it."""
 
     model_id: str
@@ -31,8 +32,7 @@ class BoundModel:
         return self.context or self.listed_context
 
 
-@dataclass(frozen=True, slots=True)
-class Tool:
+class Tool(Struct, frozen=True):
     name: str  # the last segment of its path
     description: str
     parameters: Any  # a JSON Schema
@@ -40,10 +40,9 @@ class Tool:
     read_only: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class ActivePlugin:
+class ActivePlugin(Struct, frozen=True):
     id: str
-    tools: list[Tool] = field(default_factory=list)
+    tools: list[Tool] = []
     prelude: str | None = None  # Lua source
 
 

@@ -5,9 +5,10 @@ a budget at once. So a call may go with a lower limit, and the rare reply that m
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+from msgspec import Struct
 
 from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract.chat import Usage
@@ -30,8 +31,7 @@ _FIELDS_THAT_MAY_HOLD_A_LIMIT = {"thinking", "reasoning", "inferenceConfig", "ad
 _provider_of = lru_cache(maxsize=256)(provider_of)  # it is asked for every call
 
 
-@dataclass(slots=True)
-class Sample:
+class Sample(Struct):
     """Sums over the replies to one line of a file from one model, which are taken to be alike."""
 
     count: int = 0
@@ -52,8 +52,7 @@ class Sample:
             self.longest = max(self.longest, usage["output_tokens"])
 
 
-@dataclass(slots=True)
-class OutputLimits:
+class OutputLimits(Struct):
     own: int  # that a request has unless we lower it
     lowest: int  # to which lowering it changes nothing but where a reply is cut
     counts_against_quota: bool = False
@@ -73,8 +72,7 @@ class OutputLimits:
         return cls(own, lowest, model.provider == "bedrock" and own == provider.default_limit)
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """One model call, as a budget sees it."""
 
     sample: Sample
@@ -146,8 +144,7 @@ class Call:
         return self.size * sample.input_tokens / sample.size if sample.size else self.size / bytes_per_token
 
 
-@dataclass(slots=True)
-class RunCosts:
+class RunCosts(Struct):
     """Sums over the runs of one file on the same models, which are taken to be alike."""
 
     count: int = 0
@@ -163,8 +160,7 @@ class RunCosts:
         self.dearest = max(self.dearest, cost)
 
 
-@dataclass(slots=True)
-class WholeRun:
+class WholeRun(Struct):
     """A run on one of Temporal's workers, whose calls are out of sight. The worker keeps it within an allowance."""
 
     costs: RunCosts

@@ -8,9 +8,10 @@ turns up.
 import re
 from binascii import b2a_base64
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from string import ascii_lowercase, ascii_uppercase
+
+from msgspec import Struct
 
 from promptforge.base.json import encodable
 
@@ -68,8 +69,7 @@ _LONG_RUN = b"x" * _SHORTEST_SHAPED
 _TOKEN_BYTES_AS_X = bytes(ord("x" if chr(byte).isalnum() or chr(byte) in "_-" else " ") for byte in range(256))
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(Struct, frozen=True, dict=True):
     """The pattern's group `key` is what gets masked."""
 
     clue: str

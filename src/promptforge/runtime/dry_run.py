@@ -4,6 +4,8 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from promptforge.base.json import to_json
 from promptforge.contract.effects import TRAITS, Answer, Effect
 from promptforge.contract.errors import PromptError
@@ -151,7 +153,7 @@ def _with_guessed_tools(plugin: ActivePlugin, program: Program) -> ActivePlugin:
     """All that is known of the tools of a server that was not started is what the program calls them."""
     names = {slot.path.rpartition("/")[2] for slot in program.slots.values() if slot.plugin == plugin.id}
     tools = [Tool(name, "[the server describes it]", {"type": "object"}) for name in sorted(names)]
-    return replace(plugin, tools=tools)
+    return structs.replace(plugin, tools=tools)
 
 
 def _sample(schema: Any, root: Any, text: str, depth: int) -> Any:

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
+from msgspec import Struct
+
 from promptforge.config.settings import ModelSpec, PluginSpec
 from promptforge.contract.effects import Operator
 from promptforge.contract.errors import usage_error
@@ -17,8 +19,7 @@ if TYPE_CHECKING:
     from promptforge.cost.budget import Budget
 
 
-@dataclass(frozen=True, slots=True)
-class GivenAnswer:
+class GivenAnswer(Struct, frozen=True):
     value: str | bool
     question: str | None = None  # the id of the question that it is for
     reason: str | None = None  # for a refusal

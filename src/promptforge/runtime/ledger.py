@@ -7,9 +7,10 @@ cancelled, or met a limit that we had lowered. What such an attempt did not repo
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from promptforge.config.settings import ModelSpec, Prices
 from promptforge.contract import events
@@ -53,7 +54,7 @@ class Ledger:
         listed = (self._price_list.prices(model, tokens, self.is_deferred) for model in self._models)
         self.call.prices = max(filter(None, listed), key=lambda prices: prices.output, default=None)
         if self.is_deferred and (prices := self.call.prices) and self._model.provider == "anthropic":
-            self.call.prices = replace(prices, cache_write=prices.long_cache_write or 2 * prices.input)
+            self.call.prices = structs.replace(prices, cache_write=prices.long_cache_write or 2 * prices.input)
 
     async def live_prices(self) -> Prices | None:
         """For comparing with `call.prices`, which this brings up to date."""

@@ -75,7 +75,7 @@ async def add_listed_windows(setup: Setup, routes: Routes, prices: PriceList) ->
     for role, bound in setup.roles.items():
         model = routes.by_role[role][0]
         if bound.context is None and prices.may_list(model):
-            setup.roles[role] = replace(bound, listed_context=await prices.window(model))
+            setup.roles[role] = msgspec.structs.replace(bound, listed_context=await prices.window(model))
 
 
 def usual_concurrency(config: Config, models: Iterable[ModelSpec]) -> int:

@@ -1,7 +1,6 @@
 """Runs a file against a recording, with no model, tool, command or question."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from difflib import unified_diff
 from functools import partial
 from heapq import heappop, heappush
@@ -247,4 +246,4 @@ def _with_current_prelude(plugin_id: str, recorded: ActivePlugin | None, project
         prelude = read_source(spec.lua, project.limits).removeprefix("\ufeff") if spec.lua else None
     except PromptError as error:
         raise PromptError("RequirementsUnmet", f"Plugin `{plugin_id}`: {error.message}", hint=error.hint) from None
-    return replace(recorded or ActivePlugin(plugin_id), prelude=prelude)
+    return msgspec.structs.replace(recorded or ActivePlugin(plugin_id), prelude=prelude)

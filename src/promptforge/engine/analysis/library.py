@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from msgspec import structs
+
 from promptforge.contract.errors import Edit, Finding, PromptError, did_you_mean
 from promptforge.engine.analysis.findings import bounded, prompt_findings, silencer_of
 from promptforge.engine.analysis.lua import Value
@@ -31,7 +33,7 @@ def library_findings(library: Library) -> list[Finding]:
 
 
 def _in_own_file(edits: tuple[Edit, ...]) -> tuple[Edit, ...]:
-    return tuple(replace(edit, line=edit.line % SPAN, end_line=edit.end_line % SPAN) for edit in edits)
+    return tuple(structs.replace(edit, line=edit.line % SPAN, end_line=edit.end_line % SPAN) for edit in edits)
 
 
 def _target(library: Library, holder: File, reference: Reference) -> File | None:
