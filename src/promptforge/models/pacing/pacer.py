@@ -205,8 +205,7 @@ class Pacer:
         is_for_all = (asked_wait or 0) > (1 if is_quick else 0)
         if not (self._is_no_accident(ticket, "throttle") or is_for_all):
             return
-        is_explained = any(allowance.wait_for(ticket.tokens, now) for allowance in self.allowances.values())
-        if ticket.number >= self._probe and not is_explained:
+        if ticket.number >= self._probe:
             is_long = (asked_wait or self._backoff) >= _LONG_WAIT_SECONDS
             self._rate.limit_reached(now, is_new=ticket.number > self._probe, is_long=is_long)
         self._pause(ticket, "throttle", asked_wait, now)
