@@ -185,7 +185,7 @@ def test_a_judges_reason_is_in_every_output():
     [row] = csv.DictReader(Path("o.csv").read_text("utf-8-sig").splitlines())
     assert row["s.reason"] == first_score()["reasons"][0]["reason"] == "It sneers"
     assert "It sneers" in done.stdout and "It sneers" in Path("o.md").read_text()
-    assert "s: It sneers" in Path("o.html").read_text()
+    assert "It sneers" in Path("o.html").read_text()
 
 
 def labelled_rows(count, labels):

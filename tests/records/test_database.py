@@ -19,8 +19,10 @@ from promptforge.contract.limits import Limits
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import parse_program
 from promptforge.journal import sqlite as database
-from promptforge.journal.listing import Filter, Listing
+from promptforge.journal.listing import Filter
 from promptforge.runtime.runtime import Runtime
+from promptforge.view.records import Records
+from promptforge.view.run_list import Window
 
 CHAIN = asking("local out = '' for i = 1, 40 do out = out .. models.infer('call ' .. i) end return out")
 CHAIN_RESULT = "".join(f"echo: call {number}" for number in range(1, 41))
@@ -181,13 +183,24 @@ def test_the_list_of_runs_is_filtered_and_sums_up_each_job(either_database, serv
 
     async def look():
         async with Runtime() as runtime:
-            page = Listing(runtime.journal).page
-            total, [group, run] = await page(Filter(), 0, 10)
-            assert (total, run.id, group.statuses) == (2, alone, {"done": 2, "failed": 1})
-            assert group.usage == {"calls": 3, "cost": pytest.approx(0.03)} and group.seconds > 0
-            assert await page(Filter(text="alone.MD"), 0, 10) == (1, [run]) and (await page(Filter(), 1, 1))[1] == [run]
-            total, [failed] = await page(Filter(status="failed", group=group.key), 0, 10)
-            assert (await runtime.journal.find(failed.id[-12:])).status == "failed"
+            await runtime.journal.latest(1)
+            records = Records(runtime)
+
+            async def listed(start=0, **wanted):
+                return (await asyncio.to_thread(records.run_list.page, Filter(**wanted), Window(start)))["entries"]
+
+            batch, run = await listed()
+            assert (run["id"], batch["counts"], batch["cost"]) == (alone, "3 rows: 2 succeeded, 1 failed", "$0.03")
+            assert await listed(text="alone.MD") == await listed(1) == [run]
+            [failed] = await listed(status="failed", group=batch["group"])
+            assert await listed(text=failed["id"][-12:], status="failed") == [batch]
+
+            job = (await records.job(batch["id"])).job
+            job.status, job.ending = "killed", {}  # so that it is summed up from its runs and rows
+            for wanted in (Filter(text="IN AN ERROR"), Filter(status="failed")):
+                page = await asyncio.to_thread(records.job_view.page, job, wanted, Window())
+                assert [row["run"] for row in page["entries"]] == [failed["id"]]
+                assert (page["summary"]["counts"], page["summary"]["cost"]) == ("3 rows: 2 done, 1 failed", "$0.03")
 
     asyncio.run(look())
     assert len(promptforge.runs(None)) == 4

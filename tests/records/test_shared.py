@@ -17,7 +17,7 @@ from support.scripted import last_text
 
 import promptforge
 from promptforge.journal import postgres as shared
-from promptforge.journal.jobs import Job, JobRecord, JobRow, latest_job, latest_jobs
+from promptforge.journal.jobs import Job, JobRecord, JobRow, latest_job
 from promptforge.journal.postgres_pool import Pool
 from promptforge.runtime.runtime import Runtime
 
@@ -138,7 +138,7 @@ def test_a_job_has_one_owner(freeze):
                 await old.add(row("old"))
                 await old.save()
             assert [own.key async for own in new.each_row()] == ["new"]
-            assert [job.id for job in await latest_jobs(second.journal, 0, 9) if job.status != "failed"] == ["j"]
+            assert (await latest_job(second.journal, file="f")).status != "failed"
 
     asyncio.run(main())
 

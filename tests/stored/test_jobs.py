@@ -82,18 +82,24 @@ def test_the_viewer_lists_each_batch_and_eval_with_its_runs(site, fixtures):
     with viewer() as ask:
         entries = ask("entries")["entries"]
         jobs = [entry for entry in entries if entry["kind"] != "run"]
-        rows = [row for job in jobs for row in ask("entries", group=job["id"])["entries"]]
-    assert sorted(job["kind"] for job in jobs) == ["batch"] * len(BATCHES) + ["eval"] * len(EVALS)
+        rows = [row for job in jobs for row in ask("entries", group=job.get("group", job["id"]))["entries"]]
+    assert sorted(job["id"].partition("-")[0] for job in jobs) == ["batch"] * len(BATCHES) + ["eval"] * len(EVALS)
     assert {entry["id"] for entry in entries + rows} >= {run["id"] for run in expected_of(fixtures)["listed"]}
 
 
 def test_the_viewer_has_the_figures_of_each_eval_that_ended(site, fixtures):
     kept = [means_in(json.loads(file.read_bytes())) for file in (fixtures / "home" / "evals").glob("*.json")]
     with viewer() as ask:
-        evals = [entry for entry in ask("entries")["entries"] if entry["kind"] == "eval"]
-        shown = [ask("evaluation", group=entry["id"]) for entry in evals]
+        evals = [entry for entry in ask("entries")["entries"] if entry.get("hasFigures")]
+        shown = [ask("evaluation", job=entry["id"])["scores"] for entry in evals]
+        rows = [ask("evaluation_rows", job=entry["id"])["rows"] for entry in evals]
+    assert all(entry["name"].endswith(".eval.yaml") for entry in evals) and all(rows)
     assert len(kept) == len(EVALS) - 1  # one was killed in its first go
-    assert sorted(map(str, kept)) == sorted(str(means_in(figures)) for figures in shown if figures)
+    means = [
+        [{score["name"]: score["variants"][at]["mean"] for score in scores} for at in range(len(scores[0]["variants"]))]
+        for scores in shown
+    ]
+    assert sorted(map(str, kept)) == sorted(map(str, means))
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -7,6 +7,7 @@ from stored.expected import each_format, expected_of
 from promptforge.journal.listing import Filter
 from promptforge.runtime.runtime import Runtime
 from promptforge.view.records import Records
+from promptforge.view.run_list import Window
 
 
 @each_format
@@ -21,7 +22,7 @@ def test_every_run_opens_in_the_viewer(site, fixtures):
                 titles = {view.details.of_row(row)["title"] for row, *_ in outline["rows"]}
                 assert titles >= {step["name"] for step in run["shown"]["steps"] if step["kind"] == "section"}
                 assert outline["summary"]["status"] == run["shown"]["status"]
-                [listed] = (await records.run_list.page(Filter(text=run["id"]), 0))["entries"]
+                [listed] = records.run_list.page(Filter(text=run["id"]), Window())["entries"]
                 assert listed["calls"] == run["shown"]["usage"]["calls"]
 
     asyncio.run(check())

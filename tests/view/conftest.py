@@ -5,13 +5,15 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from support.browsing import apart
 from support.prompts import cli
 from support.recorded import cli_json
 
 from promptforge.runtime.runtime import Runtime
 from promptforge.view.server import serving
+
+expect.set_options(timeout=20_000)  # a live page asks every two seconds, and the machine may be busy
 
 
 @contextmanager

@@ -72,7 +72,7 @@ def test_the_command_prints_its_address_and_ends_on_ctrl_c(server):
     with subprocess.Popen([*PROGRAM, "view"], stdout=subprocess.PIPE, text=True) as viewer:
         try:
             address = viewer.stdout.readline().strip()
-            assert address.startswith("http://127.0.0.1:") and ask(address, "entries") == {"total": 0, "entries": []}
+            assert address.startswith("http://127.0.0.1:") and ask(address, "entries")["entries"] == []
         finally:
             viewer.send_signal(signal.SIGINT)
     assert viewer.returncode == 0

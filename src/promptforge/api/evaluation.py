@@ -41,5 +41,5 @@ async def run_eval(path: Path, given: Given, hooks: Hooks, runtime: Runtime) -> 
     check_outputs(evaluation)
     async with evaluation.opened(runtime):
         report = await evaluation.run(lambda *_: None)
-        await in_thread(save_outputs, evaluation, report)
+        await in_thread(save_outputs, evaluation, report, runtime)
     return EvalResult(**msgspec.structs.asdict(report), warnings=warnings)

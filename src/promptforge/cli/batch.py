@@ -18,14 +18,12 @@ from promptforge.cli.tally import BatchProgress
 from promptforge.config.settings import Config
 from promptforge.contract.spec import ANY, BATCH
 from promptforge.formats import load_program
-from promptforge.jobs.batch import Batch
+from promptforge.jobs.batch import Batch, BatchSummary
+from promptforge.jobs.status import verdict_lines
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.options import job_spec, run_spec
 from promptforge.runtime.runtime import Runtime
-from promptforge.runtime.verdict import Verdict
-
-_SHOWN_ROWS = 20
 
 
 @click.command("batch")
@@ -59,22 +57,15 @@ def command(file: Path, data: Path, dry_run: bool, **given: Any) -> None:
                 await batch.run(progress.show_row)
 
     run_until_signal(run(), interruption)
-    _report_verdicts(batch.summary.verdicts)
+    _report_verdicts(batch.summary)
     sys.exit(batch.summary.exit_status)
 
 
-def _report_verdicts(verdicts: dict[int, Verdict]) -> None:
-    """Names the rows that did not pass."""
-    if held := [row for row, verdict in verdicts.items() if not verdict.error]:
-        print_note(f"--fail-if holds for {_rows_text(held)}")
-    if errors := {row: verdict.error for row, verdict in verdicts.items() if verdict.error}:
-        print_note(f"--fail-if could not judge {_rows_text(list(errors))}")
-        print_error(next(iter(errors.values())))
-
-
-def _rows_text(rows: list[int]) -> str:
-    shown = ", ".join(map(str, rows[:_SHOWN_ROWS]))
-    return f"{counted(len(rows), 'row')}: {shown}" + (", ..." if len(rows) > _SHOWN_ROWS else "")
+def _report_verdicts(summary: BatchSummary) -> None:
+    for line in verdict_lines(summary.to_json()["verdicts"]):
+        print_note(line)
+    if error := next((verdict.error for verdict in summary.verdicts.values() if verdict.error), None):
+        print_error(error)
 
 
 def _report_estimate(batch: Batch, config: Config) -> NoReturn:

@@ -48,7 +48,7 @@ def command(file: Path, as_json: bool, **given: Any) -> None:
             if not as_json:
                 with redirect_stdout(terminal):
                     print_report(report)
-            save_outputs(evaluation, report)
+            save_outputs(evaluation, report, runtime)
         return report
 
     report = run_until_signal(run(), interruption)

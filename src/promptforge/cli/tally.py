@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from promptforge.base.plain_words import in_plain_words
-from promptforge.base.words import counted
 from promptforge.cli.progress import describe_usage
 from promptforge.cli.show import can_redraw, print_note
-from promptforge.contract.reasons import OVER_BUDGET
 from promptforge.jobs.batch import BatchSummary
 from promptforge.jobs.data.rows import Row
 from promptforge.jobs.results import Line
 from promptforge.jobs.runner import Task
+from promptforge.jobs.status import counts_text, row_status
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -43,7 +42,7 @@ class BatchProgress:
         self._report()
 
     async def show_row(self, task: Task, line: Line) -> None:
-        if not line["ok"] and line["error"].get("reason") != OVER_BUDGET:  # the batch itself tells of the budget
+        if row_status(line) in ("failed", "waiting"):  # the batch itself tells of the budget
             self._failures += 1
             self._show_failure(task.number, task.row, line["error"])
         if time.monotonic() - self._shown > (_REDRAW_SECONDS if self._bar else _REPORT_SECONDS):
@@ -69,10 +68,7 @@ class BatchProgress:
         bar.update(bar.task_ids[0], completed=summary.rows - summary.left, description=description)
 
     def _report(self) -> None:
-        summary = self._summary
-        counts = {"failed": summary.failed, "done earlier": summary.earlier, "to go": summary.left}
-        others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
-        text = f"{counted(summary.rows, 'row')}: {summary.succeeded:,} succeeded{others}"
+        text = counts_text(self._summary.to_json())
         print(f"{text} in {time.monotonic() - self._started:.1f} s; {self._pace()}", file=sys.stderr)
 
     def _pace(self) -> str:

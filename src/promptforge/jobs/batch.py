@@ -13,7 +13,6 @@ import msgspec
 from promptforge.base.words import counted
 from promptforge.config.settings import Config
 from promptforge.contract.errors import PromptError, usage_error
-from promptforge.contract.reasons import OVER_BUDGET
 from promptforge.contract.spec import JobSpec, RunSpec, spelled, worded
 from promptforge.cost.estimate import Estimate
 from promptforge.cost.usage import Totals
@@ -22,8 +21,9 @@ from promptforge.jobs.batch_files import BatchFiles
 from promptforge.jobs.data import DataSet
 from promptforge.jobs.data.rows import Note, repeated_among
 from promptforge.jobs.results import Line, Source, locked
-from promptforge.jobs.runner import FAILED_STATUS, VERDICT_STATUS, RowWarnings, Runner, Task, name_of
+from promptforge.jobs.runner import RowWarnings, Runner, Task, name_of
 from promptforge.jobs.runs import BATCH, failure, spec_for
+from promptforge.jobs.status import FAILED_STATUS, VERDICT_STATUS, row_status
 from promptforge.jobs.tables import check_destination, is_table, results_table
 from promptforge.jobs.temporal.judging import JUDGED, JUDGED_MASKED, Checks, workers_verdict
 from promptforge.redaction.secrets import MASK, secrets_of
@@ -64,13 +64,14 @@ class BatchSummary:
         self.usage.add(line["usage"])
         if line["ok"]:
             self.succeeded += 1
-        elif line["error"].get("reason") != OVER_BUDGET:
+        elif row_status(line) != "stopped":
             self.failed += 1
         if "waiting" in line:
             self.waiting[number] = line["run"]
 
     def to_json(self) -> dict[str, Any]:
         counts = {"rows": self.rows, "earlier": self.earlier, "succeeded": self.succeeded, "failed": self.failed}
+        counts["waiting"] = len(self.waiting)
         verdicts = {str(number): verdict.word for number, verdict in self.verdicts.items()}
         return counts | {"verdicts": verdicts, "usage": self.usage.to_json(), "exit_status": self.exit_status}
 

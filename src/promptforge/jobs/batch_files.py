@@ -28,8 +28,8 @@ from promptforge.jobs.results import (
     not_results,
     start_elsewhere,
 )
-from promptforge.jobs.runner import status_of
 from promptforge.jobs.runs import BATCH
+from promptforge.jobs.status import row_status
 from promptforge.jobs.tables import is_table
 from promptforge.journal.jobs import Job, JobRecord, JobRow, latest_job
 from promptforge.journal.journal import Journal
@@ -142,7 +142,7 @@ class BatchFiles:
         line = from_json(text)
         run, cost = line.get("run") or "", line.get("usage", {}).get("cost") or 0
         key = line["origin"].get("key") or run or f"row-{number}"  # released versions wrote no key
-        return JobRow(f"{self.record.job.id}:{key}", run, status_of(line), cost, text, number)
+        return JobRow(f"{self.record.job.id}:{key}", run, row_status(line), cost, text, number)
 
     async def write_table(self, rendered: bytes) -> None:
         """The job remembers what it has written, which tells a table that is behind from one that was edited."""

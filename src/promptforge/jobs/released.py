@@ -7,6 +7,7 @@ from typing import Any
 
 from promptforge.base.json import from_json, to_json
 from promptforge.jobs.runs import EVAL
+from promptforge.jobs.status import NOT_MET
 from promptforge.journal.jobs import Job, JobRecord, JobRow
 from promptforge.journal.journal import Journal
 
@@ -31,6 +32,11 @@ class Ledger:
                 with suppress(ValueError):  # the write was torn
                     await record.add(JobRow(name, name, "failed", float(cost), b"", None))
         await record.flush()
+
+
+async def import_evals(journal: Journal) -> None:
+    for group in sorted({path.stem for path in (journal.folder / "evals").glob("eval-*")}):
+        await import_eval(journal, group)
 
 
 async def import_eval(journal: Journal, group: str) -> None:
@@ -62,5 +68,11 @@ async def _copy_figures(figures: dict[str, Any], record: JobRecord) -> None:
             status = "done" if ok else "failed"
             await record.add(JobRow(f"{index}-{variant}", run or "", status, 0, line, number + 1, sample, variant))
             job.total += 1
-    job.name, job.status = figures.pop("name"), "failed" if figures["errors"] else "done"
+    job.name = figures.pop("name")
+    job.status = "failed" if figures["errors"] else NOT_MET if figures["unmet"] else "done"
+    for own in figures["variants"]:
+        own["name"] = f"{own['file']} on {own['model']}" if own["model"] else own["file"]
+        own["problems"] = []  # they had another shape
+        own["scores"] = {name: score | {"failed_as": 0} for name, score in own["scores"].items()}
+    figures |= {"choice": None, "against": None, "since_last": [], "notes": []}
     job.ending = {"figures": {name: value for name, value in figures.items() if name not in ("group", "columns")}}

@@ -7,6 +7,7 @@ failure that every row would meet. `batch.py` and `evals/` say which rows there 
 import asyncio
 import os
 import tempfile
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import replace
@@ -26,6 +27,7 @@ from promptforge.jobs.data.rows import Note, Row
 from promptforge.jobs.parking import ParkedRows, RowParked
 from promptforge.jobs.results import Line
 from promptforge.jobs.runs import BATCH, RowResult, run_batch_row, run_eval_row, with_shared_permits
+from promptforge.jobs.status import FAILED_STATUS, INTERRUPTED_STATUS, job_status, row_status
 from promptforge.jobs.temporal.judging import Checks
 from promptforge.journal.jobs import JobRecord, JobRow
 from promptforge.journal.journal import Journal
@@ -37,8 +39,6 @@ from promptforge.runtime.runtime import Runtime
 
 if TYPE_CHECKING:
     from promptforge.jobs.temporal.submit import Submitter
-
-FAILED_STATUS, VERDICT_STATUS, INTERRUPTED_STATUS = 1, 3, 130  # with which a command exits
 
 _LASTING_OUTAGE = 5  # rows in a row, each of which has used up its attempts
 _MOST_WARNINGS = 20
@@ -57,12 +57,8 @@ class Task(NamedTuple):
     def job_row(self, line: Line, text: bytes, cost: float | None) -> JobRow:
         """`text` is the line as it is stored."""
         return JobRow(
-            self.key, line["run"] or "", status_of(line), cost or 0, text, self.number, self.sample, self.variant
+            self.key, line["run"] or "", row_status(line), cost or 0, text, self.number, self.sample, self.variant
         )
-
-
-def status_of(line: Line) -> str:
-    return "done" if line["ok"] else "waiting" if "waiting" in line else "failed"
 
 
 class RowWarnings:
@@ -157,11 +153,11 @@ class Runner:
     async def recording(self, record: JobRecord) -> AsyncIterator[None]:
         """The job is running for the length of the block, which fills in its `ending`."""
         job = record.job
-        job.status, job.ending = "running", {}
+        job.status, job.started, job.ending = "running", time.time(), {}
         await record.save()
         try:
             yield
-            job.status = "failed" if job.ending["exit_status"] == FAILED_STATUS else "done"
+            job.status = job_status(job.ending)
         except BaseException as error:
             is_interrupted = not isinstance(error, Exception) or self.is_interrupted
             job.status = "interrupted" if is_interrupted else "failed"
@@ -170,6 +166,7 @@ class Runner:
                 job.ending["error"] = self._runtime.secrets(None).mask_data(error.to_json())
             raise
         finally:
+            job.ending["seconds"] = time.time() - job.started
             await record.save()
 
     @property

@@ -6,7 +6,8 @@ so that what it cost is still counted and its key is not used again.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,11 +27,11 @@ _GROUP_SECONDS = 1.0
 _JOBS = f"SELECT id, kind, name, file, run_group, started, total, {STATUS}, notes, ending FROM jobs"
 _ROW = "row_key, run, status, cost, line, data_row, sample, variant"
 # As with a run, whoever has the job stores a token, and a write with any other changes nothing.
-_ADD_JOB = f"""INSERT INTO jobs (claim, id, kind, run_group, started, name, file, total, status, notes, ending, owner)
+_ADD_JOB = f"""INSERT INTO jobs (claim, id, kind, run_group, name, started, file, total, status, notes, ending, owner)
     VALUES ({marks(12)}) ON CONFLICT DO NOTHING"""
 _TAKE_JOB = f"UPDATE jobs SET claim = ? WHERE id = ? AND {STATUS} != 'running'"
-_SAVE_JOB = """UPDATE jobs SET name = ?, file = ?, total = ?, status = ?, notes = ?, ending = ?, owner = ?
-    WHERE claim = ? AND id = ?"""
+_SAVE_JOB = """UPDATE jobs SET name = ?, started = ?, file = ?, total = ?, status = ?, notes = ?, ending = ?,
+    owner = ? WHERE claim = ? AND id = ?"""
 _CHECK = "SELECT claim FROM jobs WHERE claim = ? AND id = ?"
 _SAVE_ROW = f"""INSERT INTO job_rows (job, {_ROW})
     SELECT id, column3, column4, column5, column6, column7, CAST(column8 AS INTEGER), column9, column10
@@ -51,17 +52,22 @@ class Job(Struct):
     name: str
     file: str  # the real path of a batch's results, or of an eval's file
     run_group: str  # starts the key of each of its runs, before a colon
-    started: float  # Unix time
+    started: float  # Unix time, of its last command
     total: int = 0  # of rows, times variants and samples
-    status: str = "running"  # or done, failed, interrupted or killed
+    status: str = "running"  # or interrupted, killed, or what `jobs/status.py` makes of its ending
     notes: dict[str, Any] = {}  # what the next command needs to know
-    ending: dict[str, Any] = {}  # `exit_status`, `error`, and a batch's counts or an eval's figures
+    ending: dict[str, Any] = {}  # `exit_status`, `seconds`, `error`, and a batch's counts or an eval's figures
+
+    @property
+    def has_reached_its_end(self) -> bool:
+        """That end may be a failure."""
+        return self.status not in ("running", "interrupted", "killed") and "error" not in self.ending
 
 
 class JobRow(NamedTuple):
     key: str
     run: str  # empty if it failed before its run began
-    status: str  # done, failed or waiting
+    status: str  # done, failed, waiting or stopped
     cost: float
     line: bytes  # JSON, with the row's own values. Empty once its run has been removed
     number: int | None  # in the data, from 1
@@ -70,7 +76,7 @@ class JobRow(NamedTuple):
 
 
 async def latest_job(journal: Journal, *, file: str = "", run_group: str = "", finished: bool = False) -> Job | None:
-    """Of this file or of this group. A `finished` one has reached its end, though that may be a failure."""
+    """Of this file or of this group. A `finished` one has reached its end."""
     if journal.database.is_new():
         return None
     sql = f"{_JOBS} WHERE {'file' if file else 'run_group'} = ? ORDER BY started DESC LIMIT 1 OFFSET ?"
@@ -79,7 +85,7 @@ async def latest_job(journal: Journal, *, file: str = "", run_group: str = "", f
         passed_over = 0
         while found := query(sql, file or run_group, passed_over):
             job = _job_from(found[0])
-            if not finished or (job.status in ("done", "failed") and "error" not in job.ending):
+            if not finished or job.has_reached_its_end:
                 return job
             passed_over += 1
         return None
@@ -87,10 +93,20 @@ async def latest_job(journal: Journal, *, file: str = "", run_group: str = "", f
     return await journal.database.use(find)
 
 
-async def latest_jobs(journal: Journal, start: int, count: int) -> list[Job]:
-    """A page of all jobs, newest first."""
-    found = await journal.database.read(f"{_JOBS} ORDER BY started DESC LIMIT ? OFFSET ?", count, start)
-    return list(map(_job_from, found))
+def find_job(journal: Journal, job_id: str) -> Job | None:
+    """It blocks."""
+    return next(iter(select_jobs(journal.database.query, "WHERE id = ?", job_id)), None)
+
+
+def jobs_like(journal: Journal, job: Job, count: int, until: float) -> list[Job]:
+    """The last of its kind and group that had started by that Unix time, newest first. It blocks."""
+    clause = "WHERE run_group = ? AND kind = ? AND started <= ? ORDER BY started DESC LIMIT ?"
+    return select_jobs(journal.database.query, clause, job.run_group, job.kind, until, count)
+
+
+def select_jobs(query: Query, clause: str, *values: object) -> list[Job]:
+    """`clause` follows `FROM jobs`. Only this package writes such clauses."""
+    return list(map(_job_from, query(f"{_JOBS} {clause}", *values)))
 
 
 def _job_from(row: Row) -> Job:
@@ -113,12 +129,14 @@ class JobRecord:
     """Reads and writes one job. The first write takes the job, unless another process is running it."""
 
     def __init__(self, journal: Journal, job: Job) -> None:
-        self.job, self._database = job, journal.database
+        self.job, self.journal, self._database = job, journal, journal.database
         self._token, self._is_taken = new_token(), False
         self._unwritten: dict[tuple[str, str], JobRow] = {}  # by key and run
         self._unwritten_bytes = 0
         self._last_written = 0.0
         self._writing = asyncio.Lock()
+        self._timer: asyncio.TimerHandle | None = None  # so that a row is written soon even if no other follows it
+        self._late_write: asyncio.Task[None] | None = None
 
     async def save(self) -> None:
         """Writes the job as it is now, with any rows that are waiting."""
@@ -137,12 +155,24 @@ class JobRecord:
         is_full = len(self._unwritten) >= _GROUP_ROWS or self._unwritten_bytes >= _GROUP_BYTES
         if is_full or time.monotonic() - self._last_written >= _GROUP_SECONDS:
             await self.flush()
+        elif not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_GROUP_SECONDS, self._start_late_write)
+
+    def _start_late_write(self) -> None:
+        async def write() -> None:
+            with suppress(PromptError):  # the rows stay, and the next write meets the failure too
+                await self.flush()
+
+        self._late_write = asyncio.create_task(write())
 
     async def flush(self) -> None:
         await self._write(saves_job=False)
 
     async def _write(self, saves_job: bool) -> None:
         async with self._writing:
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
             rows, claim = dict(self._unwritten), (self._token, self.job.id)
             self._unwritten_bytes, self._last_written = 0, time.monotonic()
             if not rows and not saves_job:
@@ -157,8 +187,9 @@ class JobRecord:
 
     def _job_changes(self) -> list[Change]:
         job, claim = self.job, (self._token, self.job.id)
-        state = job.name, job.file, job.total, job.status, to_json(job.notes), to_json(job.ending), self._database.owner
-        taking = [change(_ADD_JOB, *claim, job.kind, job.run_group, job.started, *state), change(_TAKE_JOB, *claim)]
+        data = to_json(job.notes), to_json(job.ending)
+        state = job.name, job.started, job.file, job.total, job.status, *data, self._database.owner
+        taking = [change(_ADD_JOB, *claim, job.kind, job.run_group, *state), change(_TAKE_JOB, *claim)]
         return [*(() if self._is_taken else taking), change(_SAVE_JOB, *state, *claim)]
 
     def rows(self) -> Iterator[JobRow]:
@@ -180,6 +211,29 @@ class JobRecord:
             if size < _GROUP_BYTES:
                 count, size = count + 1, size + length
         return [JobRow(*row) for row in query(f"SELECT {_ROW} {_ROWS_AFTER}", self.job.id, *after, count)]
+
+    def places(self) -> list[tuple[int, int, int, str, float]]:
+        """The number, sample, variant, status and cost of each of the `rows`. It blocks, as do the next four."""
+        sql = """SELECT data_row, sample, variant, status, cost FROM job_rows WHERE job = ? AND data_row > 0
+            ORDER BY data_row, sample, variant"""
+        return self._database.query(sql, self.job.id)
+
+    def status_counts(self) -> dict[str, int]:
+        sql = "SELECT status, count(*) FROM job_rows WHERE job = ? AND data_row > 0 GROUP BY status ORDER BY status"
+        return dict(self._database.query(sql, self.job.id))
+
+    def rows_numbered(self, numbers: Sequence[int]) -> list[JobRow]:
+        """With all their samples and variants."""
+        return sorted(self._rows_where("data_row", numbers), key=lambda row: (row.number, row.sample, row.variant))
+
+    def rows_with_keys(self, keys: Sequence[str]) -> list[JobRow]:
+        return list(self._rows_where("row_key", keys))
+
+    def _rows_where(self, column: str, values: Sequence[object]) -> Iterator[JobRow]:
+        for at in range(0, len(values), _GROUP_ROWS):
+            some = values[at : at + _GROUP_ROWS]
+            sql = f"SELECT {_ROW} FROM job_rows WHERE job = ? AND {column} IN ({marks(len(some))})"
+            yield from (JobRow(*row) for row in self._database.query(sql, self.job.id, *some))
 
     async def spent_keys(self, prefixes: Iterable[str]) -> set[str]:
         """The keys of the successes that have no row any more, and of those whose keys start with one of these."""

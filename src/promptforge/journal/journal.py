@@ -109,6 +109,10 @@ class Journal:
         """By its key, its id, or the start or end of that. None means the latest."""
         return await self.database.use(partial(self._named, name))
 
+    def find_in_thread(self, name: str) -> RunSummary:
+        """As `find`, but it blocks."""
+        return self._named(name, self.database.query)
+
     async def find_by_key(self, key: str) -> RunSummary | None:
         found = await self.database.look_up(change(_BY_KEY, key))
         return self._summary(found[1:]) if found else None

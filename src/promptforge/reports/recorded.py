@@ -154,5 +154,10 @@ def member_text(visit: Visit) -> str | None:
     return str(from_json("".join(_JSON_CHARACTER.findall(item.removesuffix("…"))) + '…"'))
 
 
+def verdict_text(run: RunSummary) -> str | None:
+    """Why the command failed, though the run is `done`."""
+    return {"fail": "--fail-if holds", "error": "--fail-if could not judge it"}.get(run.ending.get("verdict", ""))
+
+
 def was_reused(call: RecordedCall) -> bool:
     return call.is_copy and not (call.kind == "tool" and call.failed)  # a refusal is not performed either

@@ -316,6 +316,8 @@ class Session:
         if outcome.saved and outcome.result is not None:
             writer.add(entries.Saved(outcome.saved))
         status, summary = outcome.status, dict[str, object](usage=outcome.usage.to_json())
+        if outcome.verdict and outcome.verdict.word != "pass":
+            summary["verdict"] = outcome.verdict.word
         if error:
             summary |= {"error": error.to_json(), "cause": error.cause}
         if error and error.waiting and (stop := self.questions.stop):

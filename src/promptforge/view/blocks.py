@@ -33,6 +33,15 @@ class Block(Struct, array_like=True, omit_defaults=True, frozen=True):
     values: str | None = None  # if the text is JSON: its values without their field names, for searching
 
 
+def spelled_out(text: str) -> str:
+    return _INVISIBLE.sub(lambda found: f"\\u{{{ord(found[0]):04x}}}", printable(text))
+
+
+def error_text(error: dict[str, Any]) -> str:
+    message, detail = in_plain_words(error["message"], error.get("line")), in_plain_words(error.get("detail") or "")
+    return "\n".join(filter(None, (message, detail, error.get("hint"))))
+
+
 class Blocks:
     def __init__(self, run: RecordedRun) -> None:
         self._run, self._history = run, run.history
@@ -45,7 +54,7 @@ class Blocks:
         text = mask(encodable(text))
         if "\x1b" in text and (masked := mask(plain := without_terminal_codes(text))) != plain:
             text = masked  # a colour had split a key
-        return _INVISIBLE.sub(lambda found: f"\\u{{{ord(found[0]):04x}}}", printable(text))
+        return spelled_out(text)
 
     def block(self, heading: str, value: Any, tone: Tone) -> Block:
         if isinstance(value, str):
@@ -54,8 +63,7 @@ class Blocks:
         return Block(self.shown(heading), self.shown(to_indented_json(value)), tone, values)
 
     def error(self, heading: str, error: dict[str, Any], tone: Tone) -> Block:
-        message, detail = in_plain_words(error["message"], error.get("line")), in_plain_words(error.get("detail") or "")
-        return self.block(heading, "\n".join(filter(None, (message, detail, error.get("hint")))), tone)
+        return self.block(heading, error_text(error), tone)
 
     def of_step(self, step: RecordedStep) -> list[Block]:
         if isinstance(step, Visit):

@@ -5,10 +5,11 @@ from itertools import combinations
 from promptforge.contract.errors import usage_error
 from promptforge.contract.spec import spelled
 from promptforge.jobs.evals.evaluation import Evaluation
-from promptforge.jobs.evals.outputs import check_out, page_data, save_out
+from promptforge.jobs.evals.outputs import check_out, save_out
 from promptforge.jobs.evals.report import Report
 from promptforge.jobs.evals.summary import check_markdown, markdown_of
 from promptforge.runtime.files import save_file
+from promptforge.runtime.runtime import Runtime
 
 
 def check_outputs(evaluation: Evaluation) -> None:
@@ -28,13 +29,12 @@ def check_outputs(evaluation: Evaluation) -> None:
         check_page_may_go_to(html)
 
 
-def save_outputs(evaluation: Evaluation, report: Report) -> None:
+def save_outputs(evaluation: Evaluation, report: Report, runtime: Runtime) -> None:
     if markdown := evaluation.options.markdown:
         save_file(markdown, markdown_of(report, evaluation.record.job.name).encode(errors="replace"))
     if out := evaluation.options.out:
         save_out(out, evaluation)
     if html := evaluation.options.html:
-        from promptforge.view.page import page_of, save_page
+        from promptforge.view.page import eval_page, save_page
 
-        data = page_data(evaluation.record, evaluation.secrets.mask_data(evaluation.plan.data.header))
-        save_page(html, page_of("saved_eval.js", data["name"], data))
+        save_page(html, eval_page(runtime, evaluation.record))

@@ -18,13 +18,16 @@ from msgspec import Raw
 
 from promptforge.base.json import to_json
 from promptforge.contract.errors import PromptError, usage_error
+from promptforge.journal.jobs import JobRecord
 from promptforge.reports.recorded import RecordedRun
 from promptforge.runtime.files import save_file
+from promptforge.runtime.runtime import Runtime
 from promptforge.view.run_view import RunView
 
 Json = dict[str, Any]
 
 _LABEL_FIELDS = ("title", "kind", "note", "place", "marks", "failed", "seconds", "queued", "cost", "spans")
+_MOST_SAVED_RUNS, _MOST_SAVED_CHARACTERS = 2000, 20_000_000  # of the requests in an eval's page
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
 # How every page of ours starts; then how those of version 0.1.0 did, which have no `generator`.
@@ -65,6 +68,33 @@ def run_page(run: RecordedRun) -> str:
         "facts": list(facts.numbers),
     }
     return page_of("saved_run.js", f"{view.labels.brief(run.summary.name)} · {run.summary.id}", data)
+
+
+def eval_page(runtime: Runtime, record: JobRecord) -> str:
+    """A page that holds every answer that the server could give about this eval, but only so many runs' requests."""
+    from promptforge.view.eval_view import EvalView, exchanges_of
+
+    view, rows, start = EvalView(runtime, record), [], 0
+    missed: list[str] = []  # the runs that somebody is likeliest to look into
+    others: list[str] = []
+    while start is not None:
+        part = view.rows(start)
+        for row in part["rows"]:
+            cells = list(filter(None, row["cells"]))
+            is_right = all(scored["value"] for cell in cells for scored in cell["scores"])
+            (others if is_right else missed).extend(cell["run"] for cell in cells if cell["run"])
+            rows.append(Raw(to_json(row)))  # JSON is several times smaller
+        start = part["next"]
+    blocks, exchanges, size = _Table(), {}, 0
+    for run in (missed + others)[:_MOST_SAVED_RUNS]:
+        found = exchanges_of(runtime, run)
+        size += sum(len(block.text) for block in found if block not in blocks.numbers)
+        if size > _MOST_SAVED_CHARACTERS:
+            break
+        exchanges[run] = blocks.numbers_of(found)
+    head = view.head()
+    data = {"head": head, "rows": rows, "exchanges": exchanges, "blocks": list(blocks.numbers)}
+    return page_of("saved_eval.js", head["summary"]["name"], data)
 
 
 class _Table:

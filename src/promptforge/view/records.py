@@ -1,19 +1,22 @@
-"""The viewer's hold on the records: the list, and the runs that were opened last."""
+"""The viewer's hold on the records: the list, the jobs, and the runs that were opened last."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from promptforge.base.threads import in_thread
-from promptforge.jobs.evals.outputs import page_data
-from promptforge.jobs.released import import_eval
-from promptforge.journal.jobs import JobRecord, latest_job
+from promptforge.contract.errors import usage_error
+from promptforge.journal.jobs import JobRecord, find_job
 from promptforge.journal.journal import RunSummary
 from promptforge.journal.reader import RunReader
 from promptforge.reports.recorded import RecordedRun, read_run
 from promptforge.reports.trace import Trace
 from promptforge.runtime.runtime import Runtime
+from promptforge.view.blocks import Block
+from promptforge.view.eval_view import EvalView, exchanges_of
+from promptforge.view.job_summary import report_of
+from promptforge.view.job_view import JobView
 from promptforge.view.run_list import RunList
 from promptforge.view.run_view import RunView
 
@@ -29,6 +32,7 @@ class Records:
         self._lock = threading.Lock()
         self._open: OrderedDict[str, tuple[RunView, RunReader]] = OrderedDict()  # by id, the latest last
         self.run_list = RunList(runtime.journal, runtime.secrets(None))
+        self.job_view = JobView(runtime.journal, self.run_list)
 
     async def use(self, work: Callable[[], T]) -> T:
         """Whatever reads a view goes through this, which runs one thing at a time off the loop."""
@@ -39,12 +43,19 @@ class Records:
 
         return await in_thread(alone)
 
-    async def evaluation(self, group: str) -> dict[str, Any] | None:
-        """The latest figures of an eval file. None if it has never reached its end."""
-        journal = self._runtime.journal
-        await import_eval(journal, group)
-        job = await latest_job(journal, run_group=group, finished=True)
-        return await in_thread(page_data, JobRecord(journal, job), None) if job and "figures" in job.ending else None
+    async def job(self, job_id: str) -> JobRecord:
+        if job := await in_thread(find_job, self._runtime.journal, job_id):
+            return JobRecord(self._runtime.journal, job)
+        raise usage_error("there is no such job in the records")
+
+    async def evaluation(self, job_id: str) -> EvalView:
+        record = await self.job(job_id)
+        if not report_of(record.job):
+            raise usage_error(f"this {record.job.kind} has no figures")
+        return await in_thread(EvalView, self._runtime, record)
+
+    async def exchanges(self, run_id: str) -> list[Block]:
+        return await in_thread(exchanges_of, self._runtime, run_id)
 
     async def view(self, name: str, reading_seconds: float | None = None) -> RunView:
         """With `reading_seconds`, the rows of the record that are new are read first, for about that long."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from promptforge.base.words import counted, spending
 from promptforge.journal.outline import RecordedCall, Visit
-from promptforge.reports.recorded import RecordedRun, RecordedStep
+from promptforge.reports.recorded import RecordedRun, RecordedStep, verdict_text
 from promptforge.runtime.outcome import usage_of
 from promptforge.view.blocks import Block, Blocks
 from promptforge.view.details import Details
@@ -49,6 +49,8 @@ class RunView:
         facts = _usage_facts(usage_of(history.calls).to_json(), sum(len(call.attempts) for call in history.calls))
         if history.resumptions:
             facts.append(f"resumed {counted(len(history.resumptions), 'time')}")
+        if verdict := verdict_text(self.run.summary):
+            facts.append(verdict)
         return facts
 
     def outline(self, known: int = 0, since: float = 0.0) -> Json:

@@ -15,12 +15,15 @@ from aiohttp import web
 from msgspec import Struct
 
 from promptforge.base.json import to_json
+from promptforge.base.threads import in_thread
 from promptforge.contract.errors import PromptError, usage_error
+from promptforge.jobs.released import import_evals
 from promptforge.journal.listing import Filter
 from promptforge.runtime.runtime import Runtime
 from promptforge.view.compare import comparison
 from promptforge.view.page import served_page
 from promptforge.view.records import Records
+from promptforge.view.run_list import Window
 
 _ADDRESS = "127.0.0.1"
 _HOST_NAMES = (_ADDRESS, "localhost")  # with any port, so that a tunnel works
@@ -48,22 +51,41 @@ class Query(Struct):
     replies: bool = False
     status: str = ""
     group: str = ""
+    job: str = ""
+    anchor: str = ""
+    anchor_at: int = 0
+
+    def filter(self) -> Filter:
+        return Filter(self.text, self.status, self.group)
+
+    def window(self) -> Window:
+        return Window(self.start, self.anchor, self.anchor_at)
 
 
 class _Answers:
     def __init__(self, records: Records) -> None:
         self._records = records
         answers = self.entries, self.outline, self.labels, self.detail, self.conversation, self.search, self.compare
+        of_jobs = self.job, self.evaluation, self.evaluation_rows, self.exchanges
         self.by_name: Mapping[str, Callable[[Query], Awaitable[Any]]] = {
-            own.__name__: own for own in (*answers, self.evaluation)
+            answer.__name__: answer for answer in (*answers, *of_jobs)
         }
 
-    async def evaluation(self, query: Query) -> Any:
-        return await self._records.evaluation(query.group)
-
     async def entries(self, query: Query) -> Any:
-        wanted = Filter(query.text, query.status, query.group)
-        return await self._records.run_list.page(wanted, query.start)
+        return await in_thread(self._records.run_list.page, query.filter(), query.window())
+
+    async def job(self, query: Query) -> Any:
+        record = await self._records.job(query.job)
+        return await in_thread(self._records.job_view.page, record.job, query.filter(), query.window())
+
+    async def evaluation(self, query: Query) -> Any:
+        return await in_thread((await self._records.evaluation(query.job)).head)
+
+    async def evaluation_rows(self, query: Query) -> Any:
+        return await in_thread((await self._records.evaluation(query.job)).rows, query.start)
+
+    async def exchanges(self, query: Query) -> Any:
+        return await self._records.exchanges(query.run)
 
     async def outline(self, query: Query) -> Any:
         view = await self._records.view(query.run, _LATER_READING_SECONDS if query.start else _FIRST_READING_SECONDS)
@@ -131,6 +153,7 @@ def _refusal(status: int, text: str) -> web.Response:
 async def serving(runtime: Runtime, port: int = 0) -> AsyncIterator[str]:
     """Gives the viewer's address, with its secret. Port 0 is any that is free."""
     await runtime.journal.latest(1)  # opens the records, or says why they cannot be opened
+    await import_evals(runtime.journal)
     async with AsyncExitStack() as stack:
         site = _Site(_Answers(Records(runtime)))
         runner = web.ServerRunner(web.Server(site.respond, access_log=None), shutdown_timeout=0.5)

@@ -1,5 +1,6 @@
 """What a run that has not ended has paid so far. A run writes its sums only at its end, so these come from its log."""
 
+from promptforge.contract.effects import TRAITS
 from promptforge.contract.errors import PromptError
 from promptforge.cost.usage import Totals
 from promptforge.journal import entries
@@ -14,7 +15,7 @@ class Tally:
         self._reader = journal.reader(run_id, number)
         self._blobs = self._reader.blobs()
         self._totals = Totals()
-        self._is_chat: list[bool] = []  # by the call's number
+        self._is_paid: list[bool] = []  # by the call's number
         self._is_damaged = False
 
     def totals(self, most_seconds: float) -> Totals | None:
@@ -28,8 +29,8 @@ class Tally:
 
     def add(self, entry: entries.Entry) -> None:
         if type(entry) is entries.Called:
-            self._is_chat.append(entry.kind == "chat")
+            self._is_paid.append(TRAITS[entry.kind].is_paid)
         elif type(entry) is entries.Charged:
             self._totals.add_charge(entry.usage)
-        elif type(entry) is entries.Answered and self._is_chat[entry.call] and entry.answer and not entry.is_copy:
+        elif type(entry) is entries.Answered and self._is_paid[entry.call] and entry.answer and not entry.is_copy:
             self._totals.add(self._blobs.value(entry.answer).get("usage", {}))

@@ -206,7 +206,14 @@ class Evaluation:
             baselines = Baselines(self._revision, older, self._incomparable, self.record) if self._revision else None
             reporter = Reporter(self.plan, figures[:count], self._labels, baselines)
             report = await in_thread(reporter.report, self._previous, self._judging, self.secrets)  # it reads rows
-            self.record.job.ending = {"figures": msgspec.structs.asdict(report), "exit_status": report.exit_status}
+            self.record.job.ending = {
+                "figures": msgspec.structs.asdict(report),
+                "exit_status": report.exit_status,
+                "differences": await in_thread(reporter.all_differences),
+                "versions": [f"{own.version.digest:016x}" for own in self.entrants[:count]],
+                "older": list(older),  # the variant of which each further one among the rows is an older version
+                "is_limited": self.row_count < len(self.plan.data.digests),
+            }
         return report
 
     async def measure(self, entrants: Sequence[Entrant], rows: Container[int], on_line: OnLine) -> None:

@@ -18,7 +18,7 @@ from promptforge.jobs.evals.plan import Plan
 from promptforge.jobs.evals.revision import Revision
 from promptforge.jobs.evals.scores import Judge, LuaScore, Value
 from promptforge.jobs.evals.statistics import Difference, Interval
-from promptforge.jobs.runner import FAILED_STATUS, VERDICT_STATUS
+from promptforge.jobs.status import FAILED_STATUS, VERDICT_STATUS
 from promptforge.journal.jobs import JobRecord
 from promptforge.redaction.secrets import Secrets
 
@@ -109,6 +109,21 @@ class Reporter:
     def difference(self, own: Samples, other: Samples) -> Difference:
         """`own` less `other`, over the rows that both have."""
         return self._difference(own.filled(self._worst[own.name]), other.filled(self._worst[own.name]), own.name)
+
+    def all_differences(self) -> Json:
+        """For each score, a table of each variant less each other one and each older version, by their numbers."""
+        return {
+            score.name: [
+                [
+                    None
+                    if own is other
+                    else self.difference(own.scores[score.name], other.scores[score.name])._asdict()
+                    for other in self._everyone
+                ]
+                for own in self._variants
+            ]
+            for score in self._plan.scores
+        }
 
     def _difference(self, values: Sequence[float], others: Sequence[float], score: str) -> Difference:
         return statistics.paired_difference(values, others, self._repeat, self._is_boolean[score], self._groups)
@@ -346,8 +361,7 @@ def _broken_row(score: str, inputs: Collection[str], before: Json, now: Json) ->
 
 
 def _changes_since(previous: Json, variants: Sequence[Json]) -> Iterator[Json]:
-    # Released versions kept no `name`.
-    earlier = {own.get("name") or f"{own['file']} on {own['model']}": own for own in previous.get("variants", ())}
+    earlier = {own["name"]: own for own in previous.get("variants", ())}
     for variant in variants:
         last = earlier.get(variant["name"], {"scores": {}})
         for name, score in variant["scores"].items():

@@ -11,6 +11,8 @@ from promptforge.contract.errors import usage_error
 from promptforge.jobs.evals.figures import brief
 from promptforge.jobs.evals.report import Json, Report
 
+USAGE_HEADINGS = ("variant", "rows", "failed", "tokens a run", "cost a run", "median call")
+
 _MARK = "<!-- promptforge eval -->"  # starts a summary
 _MOST_LINES = 5  # of one list, for each variant and score
 _LONGEST_CELL, _LONGEST_REASON = 60, 200
@@ -24,8 +26,7 @@ class Table(NamedTuple):
 
 def tables_of(report: Report) -> list[Table]:
     """Those that have any rows. Only the first two have no title."""
-    usage_headings = ("variant", "rows", "failed", "tokens a run", "cost a run", "median call")
-    usage = Table("", usage_headings, [_usage_row(variant, report.repeat) for variant in report.variants])
+    usage = Table("", USAGE_HEADINGS, [usage_row(variant, report.repeat) for variant in report.variants])
     tables = [_score_table(report), usage]
     for name in report.variants[0]["scores"]:
         tables += _details(name, report)
@@ -54,15 +55,22 @@ def _score_table(report: Report) -> Table:
     for name in report.variants[0]["scores"]:
         for variant in report.variants:
             score = variant["scores"][name]
-            interval = "unknown" if score["low"] is None else f"{score['low']:.3f} to {score['high']:.3f}"
-            mean = f"{score['mean']:.3f}" + (f" ({counted(score['errors'], 'error')})" if score["errors"] else "")
-            against = _against_text(score["against"]) if report.against else ""
-            move = _move_text(moves.get((variant["name"], name)), variant["rows"])
-            rows.append((name, variant["name"], mean, interval, _difference_text(score["difference"]), against, move))
+            mean, interval = mean_text(score), interval_text(score)
+            against = against_text(score["against"]) if report.against else ""
+            move = move_text(moves.get((variant["name"], name)), variant["rows"])
+            rows.append((name, variant["name"], mean, interval, difference_text(score["difference"]), against, move))
     return Table("", headings, rows)
 
 
-def _difference_text(difference: Json | None) -> str:
+def mean_text(score: Json) -> str:
+    return f"{score['mean']:.3f}" + (f" ({counted(score['errors'], 'error')})" if score["errors"] else "")
+
+
+def interval_text(score: Json) -> str:
+    return "unknown" if score["low"] is None else f"{score['low']:.3f} to {score['high']:.3f}"
+
+
+def difference_text(difference: Json | None) -> str:
     if not difference:
         return ""
     verdict = "within noise" if difference["within_noise"] else "higher" if difference["mean"] > 0 else "lower"
@@ -70,22 +78,22 @@ def _difference_text(difference: Json | None) -> str:
     return f"{difference['mean']:+.3f}, {verdict} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
 
 
-def _against_text(change: Json | None) -> str:
+def against_text(change: Json | None) -> str:
     if not change:
         return "not compared"
     if not change["better"] and not change["worse"]:
         return "no change"
-    return f"{_difference_text(change)}: {change['better']:,} better, {change['worse']:,} worse"
+    return f"{difference_text(change)}: {change['better']:,} better, {change['worse']:,} worse"
 
 
-def _move_text(move: Json | None, rows: int) -> str:
+def move_text(move: Json | None, rows: int) -> str:
     if not move:
         return ""
     change = f"{move['change']:+.3f}" if abs(move["change"]) > 1e-12 else "no change"
     return change if move["rows_then"] == rows else f"{change} (then {counted(move['rows_then'], 'row')})"
 
 
-def _usage_row(variant: Json, repeat: int) -> tuple[str, ...]:
+def usage_row(variant: Json, repeat: int) -> tuple[str, ...]:
     usage, runs, cost = variant["usage"], variant["rows"] * repeat, variant["cost_per_run"]
     tokens = usage["input_tokens"], usage["output_tokens"]
     return (
@@ -114,7 +122,7 @@ def _details(name: str, report: Report) -> Iterator[Table]:
     ]
     yield Table(f"Rows that fell furthest in {name}:", ("variant", "row", *texts, "reason"), rows)
     rows = [
-        (variant, _side(own["expected"]), _side(own["got"]), f"{own['rows']:,}")
+        (variant, side_text(own["expected"]), side_text(own["got"]), f"{own['rows']:,}")
         for variant, own in firsts("confusions")
     ]
     yield Table(f"Commonest confusions in {name}:", ("variant", "expected", "got", "rows"), rows)
@@ -131,7 +139,7 @@ def _details(name: str, report: Report) -> Iterator[Table]:
     yield Table(f"The judge's reasons for the lowest in {name}:", ("variant", "row", "score", "reason"), rows)
 
 
-def _side(value: object) -> str:
+def side_text(value: object) -> str:
     """Quotes show a difference that lies only in spaces."""
     if isinstance(value, str) and (not value or value != value.strip()):
         return _cell(repr(value))

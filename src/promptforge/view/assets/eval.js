@@ -1,129 +1,201 @@
-// An eval: its figures, and its rows with the variants side by side. `page_data` in evals/saving.py is the other side.
+// An eval: its figures, and its rows with the variants side by side. eval_view.py is the other side.
 
-import { addressOf, keepInAddress } from "./address.js";
-import { chooser, element, having, searchBox } from "./dom.js";
-import { evalFigures, variantMark, variantName } from "./eval_figures.js";
-import { counted, grouped } from "./format.js";
+import { keepInAddress } from "./address.js";
+import { button, chooser, element, having, searchBox } from "./dom.js";
+import { EvalFigures } from "./eval_figures.js";
+import { cellPreview, rowDetail, rowName, sideLabel, sideMark } from "./eval_row.js";
+import { grouped } from "./format.js";
+import { columnsPreview, jobTitles, setText } from "./job_parts.js";
 import { Rows } from "./rows.js";
+import { poll } from "./source.js";
 
-// A row is `[values, cells]`. It has a cell for each variant: `[run, ok, scores, result, problem]`.
-const scoresOf = ([, , scores]) => scores;
+// What a side scored in a row. It is undefined or null where the row has no part in that side's mean.
+const valueIn = (row, side, score) => row.cells[side]?.scores[score].value;
 
+function changeIn(row, { variant, base, score }) {
+  const [value, other] = [valueIn(row, variant, score), valueIn(row, base, score)];
+  return value == null || other == null ? 0 : value - other;
+}
+
+function isMiss(row, { variant, score }, head) {
+  const { isBoolean, variants } = head.scores[score];
+  const value = valueIn(row, variant, score);
+  return value != null && (isBoolean ? !value : value < variants[variant].mean);
+}
+
+function isDisputed(row, { score }, head) {
+  return new Set(head.scores[score].variants.map((_, side) => Number(valueIn(row, side, score)))).size > 1;
+}
+
+const hasProblem = (row) => row.cells.some((cell) => cell?.scores.some((scored) => scored.lack));
+
+// `sides` says which get a column, if not all the variants do.
 const ROW_FILTERS = {
-  disagree: { label: "Where variants disagree", keeps: (cells) => new Set(cells.map(scoresOf).map(String)).size > 1 },
-  wrong: { label: "With a false or a 0", keeps: (cells) => !cells.flatMap(scoresOf).every(Boolean) },
-  problems: { label: "Failed, or not scored", keeps: (cells) => cells.flatMap(scoresOf).includes(null) },
   all: { label: "All rows", keeps: () => true },
+  disagree: { label: "Where variants disagree", keeps: isDisputed },
+  misses: { label: "Its misses", keeps: isMiss, sides: ({ variant }) => [variant] },
+  better: { label: "Where it is better", keeps: (row, choice) => changeIn(row, choice) > 0, sides: ({ base, variant }) => [base, variant] },
+  worse: { label: "Where it is worse", keeps: (row, choice) => changeIn(row, choice) < 0, sides: ({ base, variant }) => [base, variant] },
+  problems: { label: "Failed, or not scored", keeps: hasProblem },
 };
-const PREVIEW_LENGTH = 200;
 
-const scoreText = (value) => (typeof value === "number" ? String(Number(value.toPrecision(4))) : value ? "✓" : "✗");
+function textsOf({ columns, cells }) {
+  const ofCell = ({ result, error, scores }) => [result, error, ...scores.map((scored) => scored.remark)];
+  return [...columns.map(([, value]) => value), ...cells.filter(Boolean).flatMap(ofCell)].filter(Boolean);
+}
+
+// A number from the address, if it is one of `count`.
+const indexIn = (text, count, otherwise) => (/^\d+$/.test(text ?? "") && Number(text) < count ? Number(text) : otherwise);
 
 export class EvalScreen {
-  shown = []; // the indexes of the rows that pass the filter
+  all = []; // the rows that have arrived
+  shown = []; // those that pass the filter
+  next = 0; // where the rest start, or null
 
-  // A served page links to the runs. A saved one has the texts instead.
-  constructor(report, address, isServed) {
-    Object.assign(this, { report, isServed, text: "", scoreNames: Object.keys(report.variants[0].scores) });
-    const disagree = report.rows.some(([, cells]) => ROW_FILTERS.disagree.keeps(cells));
-    this.filter = Object.hasOwn(ROW_FILTERS, address.show) ? address.show : disagree ? "disagree" : "all";
-    this.rows = new Rows("listbox", "Rows", this);
-    this.rows.onClick((index) => this.select(index));
-    this.count = having(element("p#summary"), { role: "status" });
-    this.detail = having(element("div#detail"), { tabIndex: 0 });
-    const marks = report.variants.map((_, index) => element("span.cell", variantMark(index)));
-    const headings = element("div.row.heading", element("span.number", "Row"), !isServed && element("span.cell", "Data"), marks);
-    const rows = element("main.split", element("div#timeline", headings, this.rows.root), this.detail);
-    this.root = element("div.screen.eval", this.header(), evalFigures(report), rows);
-  }
-
-  header() {
-    const { name, ok, errors, require, group } = this.report;
-    const verdict = ok ? Object.keys(require).length > 0 && "passed" : errors.length ? "error" : "not met";
-    const link = (text, href) => this.isServed && having(element("a.back", text), { href });
-    const title = element(
-      "div.line",
-      link("All runs", "#"),
-      element("h1", element("bdi", name)),
-      verdict && element(`span.status.is-${ok ? "done" : "failed"}`, verdict),
-      link("Its runs", addressOf({ group })),
-    );
-    const filters = Object.entries(ROW_FILTERS).map(([value, { label }]) => [value, label]);
-    const controls = element(
-      "div.controls",
-      !this.isServed && searchBox("Search the rows", "", (text) => this.refilter({ text: text.toLowerCase() })),
-      chooser("show", "Which rows", filters, this.filter, (filter) => this.refilter({ filter })),
-    );
-    return element("header", element("div.titles", title, this.count), controls);
+  constructor(source, address) {
+    Object.assign(this, { source, address, root: element("div.screen.eval") });
+    this.wantedRow = address.row;
   }
 
   start() {
-    document.title = this.report.name;
-    this.refilter({});
-    this.rows.root.focus();
+    return poll(this.root, async () => {
+      this.head ??= await this.source.head();
+      const { rows, next } = await this.source.rows(this.next);
+      for (const row of rows) this.all.push(row);
+      this.next = next;
+      if (!this.rows) this.build();
+      this.addShown(rows);
+      return next === null ? null : 0;
+    });
   }
 
-  refilter(change) {
-    Object.assign(this, change);
-    keepInAddress({ show: this.filter });
-    const { rows, repeat } = this.report;
-    const textsOf = ([, , , ...texts]) => texts;
-    const holdsText = (texts) => texts.some((text) => text.toLowerCase().includes(this.text));
-    const passes = ([values, cells]) =>
-      ROW_FILTERS[this.filter].keeps(cells) && (!this.text || holdsText([...values, ...cells.flatMap(textsOf)]));
-    this.shown = [...rows.keys()].filter((index) => passes(rows[index]));
-    const all = counted(rows.length / repeat, "row") + (repeat > 1 ? ` × ${repeat} repeats` : "");
-    this.count.textContent = `${counted(this.report.variants.length, "variant")}, ${all}; ${grouped(this.shown.length)} shown`;
-    this.rows.root.scrollTop = 0;
-    this.rows.count = this.shown.length;
-    this.select(0);
+  // After an edit, the page opens with the edited variant against its earlier self.
+  firstChoice() {
+    const { head, address } = this;
+    const count = head.usage.length;
+    const edited = head.sides[count];
+    const choice = {
+      score: indexIn(address.score, head.scores.length, 0),
+      variant: indexIn(address.variant, count, edited?.of ?? Math.min(1, count - 1)),
+      base: indexIn(address.base, head.sides.length, edited ? count : 0),
+      text: address.text ?? "",
+    };
+    choice.confusion = indexIn(address.confusion, head.scores[choice.score].variants[choice.variant].confusions.length, null);
+    const usual = this.all.some((row) => isDisputed(row, choice, head)) ? "disagree" : "all";
+    return { ...choice, show: Object.hasOwn(ROW_FILTERS, address.show) ? address.show : usual };
   }
 
-  load() {} // every row is already here
-
-  numberOf(index) {
-    const { repeat } = this.report;
-    return grouped(Math.floor(index / repeat) + 1) + (repeat > 1 ? `.${(index % repeat) + 1}` : "");
+  build() {
+    const { head, source } = this;
+    document.title = head.summary.name;
+    this.choice = this.firstChoice();
+    this.figures = new EvalFigures(head, source.isServed, this.address.plot);
+    this.rows = new Rows("listbox", "Rows", this);
+    this.rows.onClick((index) => this.select(index));
+    this.total = having(element("p#total"), { role: "status" });
+    this.detail = having(element("div#detail"), { tabIndex: 0 });
+    this.headings = element("div.row.heading");
+    this.confusions = element("div#confusions");
+    const header = element("header", element("div.titles", jobTitles(head.summary, source.isServed)));
+    const table = element("div#timeline", this.headings, this.rows.root, this.total);
+    this.root.append(header, this.figures.root, this.controls(), this.confusions, element("main.split", table, this.detail));
+    this.showChoice();
+    this.rows.root.focus({ preventScroll: true });
   }
 
-  draw(position) {
-    const [values, cells] = this.report.rows[this.shown[position]];
-    const preview = (text) => element("bdi.preview", text?.slice(0, PREVIEW_LENGTH));
-    const sides = cells.map(([, ok, scores, result, problem]) =>
-      element("span.cell", ok ? scores.map((score) => this.mark(score)) : element("span.bad", "failed"), preview(result || problem)),
-    );
-    const data = !this.isServed && element("span.cell", preview(values.join(" · ")));
-    return having(element("div.row", element("span.number", this.numberOf(this.shown[position])), data, sides), { role: "option" });
-  }
-
-  mark(score) {
-    if (score === null) return element("span.bad", "error");
-    return element(score === true ? "span.good" : score === false ? "span.bad" : "span", scoreText(score));
-  }
-
-  select(position) {
-    this.rows.current = position;
-    this.rows.draw();
-    const index = this.shown[position];
-    if (index === undefined) return this.detail.replaceChildren(element("p", "No row fits."));
-    const [values, cells] = this.report.rows[index];
-    const columns = this.report.columns.flatMap((name, at) => [element("dt", name), element("dd", element("bdi", values[at]))]);
-    const sides = cells.map((cell, variant) => this.side(cell, variant, cells[0][0]));
-    this.detail.replaceChildren(element("h2", `Row ${this.numberOf(index)}`), element("dl", columns), element("div.results", sides));
-    this.detail.scrollTop = 0;
-  }
-
-  side([run, ok, scores, result, problem], variant, firstRun) {
-    const link = (text, fields) => having(element("a", text), { href: addressOf(fields) });
-    const compared = variant > 0 && firstRun && [" · ", link("Compare with A", { run: firstRun, other: run })];
-    const ways = this.isServed ? [link("Open the run", { run }), ...(compared || [])] : element("code", `promptforge runs show ${run}`);
+  controls() {
+    const { head, choice } = this;
+    const sides = head.sides.map((_, side) => [side, sideLabel(head, side)]);
+    const scores = head.scores.map(({ name }, index) => [index, name]);
+    const numbered = (id, label, options) =>
+      element("label", label, chooser(id, label, options, choice[id], (value) => this.choose({ [id]: Number(value) })));
+    const filters = Object.entries(ROW_FILTERS).map(([value, { label }]) => [value, label]);
+    this.filters = chooser("show", "Which rows", filters, choice.show, (show) => this.choose({ show }));
     return element(
-      "section",
-      element("h3", variantMark(variant), " ", element("bdi", variantName(this.report.variants[variant]))),
-      ok ? element("p.marks", scores.map((score, at) => element("span", element("bdi", this.scoreNames[at]), " ", this.mark(score)))) : element("p.bad", "The run failed."),
-      result && element("div.is-reply", element("pre", result)),
-      problem && element("div.is-failure", element("pre", problem)),
-      run && element("p.way", ways),
+      "div.controls.choices",
+      sides.length > 1 && numbered("variant", "Variant", sides.slice(0, head.usage.length)),
+      sides.length > 1 && numbered("base", "against", sides),
+      scores.length > 1 && numbered("score", "in", scores),
+      this.filters,
+      searchBox("Search the rows", choice.text, (text) => this.choose({ text, confusion: this.choice.confusion })),
     );
+  }
+
+  choose(change) {
+    Object.assign(this.choice, { confusion: null }, change);
+    Object.assign(this, { shown: [], wantedRow: null });
+    this.rows.current = -1;
+    this.rows.root.scrollTop = 0;
+    this.showChoice();
+    this.addShown(this.all);
+  }
+
+  get confusionsOfVariant() {
+    return this.head.scores[this.choice.score].variants[this.choice.variant].confusions;
+  }
+
+  showChoice() {
+    const { head, choice } = this;
+    keepInAddress(choice);
+    this.filters.value = choice.show;
+    this.figures.draw(choice);
+    const variants = [...head.usage.keys()];
+    this.sides = [...new Set(ROW_FILTERS[choice.show].sides?.(choice) ?? [...variants, choice.base])];
+    const marks = this.sides.map((side) => element("span.cell", sideMark(head, side)));
+    this.headings.replaceChildren(element("span.number", "Row"), element("span.cell.data", "Data"), ...marks);
+    this.showConfusions();
+  }
+
+  showConfusions() {
+    const hadFocus = [...this.confusions.children].indexOf(document.activeElement);
+    const buttons = this.confusionsOfVariant.map(({ expected, got, rows }, confusion) => {
+      const isChosen = confusion === this.choice.confusion;
+      const text = [element("bdi", expected), " → ", element("bdi", got), element("strong", grouped(rows))];
+      const choose = () => this.choose({ show: "misses", confusion: isChosen ? null : confusion });
+      return having(button("", text, choose), { ariaPressed: String(isChosen) });
+    });
+    const title = element("span", sideMark(this.head, this.choice.variant), " expected → got");
+    this.confusions.replaceChildren(...(buttons.length ? [title, ...buttons] : []));
+    this.confusions.children[hadFocus]?.focus();
+  }
+
+  passes(row) {
+    const { show, variant, score, confusion, text } = this.choice;
+    if (!ROW_FILTERS[show].keeps(row, this.choice, this.head)) return false;
+    const [pair, scored] = [this.confusionsOfVariant[confusion], row.cells[variant]?.scores[score]];
+    if (pair && (scored?.expected !== pair.expected || scored.got !== pair.got)) return false;
+    return !text || textsOf(row).some((own) => own.toLowerCase().includes(text.toLowerCase()));
+  }
+
+  // The row that the address names may be among the last to arrive. Until then, no other is selected.
+  addShown(rows) {
+    for (const row of rows) if (this.passes(row)) this.shown.push(row);
+    const soFar = this.next === null ? "" : " so far";
+    setText(this.total, `${grouped(this.shown.length)} of ${grouped(this.all.length)} shown${soFar}`);
+    this.rows.setCount(this.shown.length);
+    if (this.rows.current >= 0) return;
+    const wanted = this.wantedRow ? this.shown.findIndex((row) => rowName(this.head, row) === this.wantedRow) : 0;
+    if (wanted < 0 && soFar) return;
+    if (!this.shown.length) return this.detail.replaceChildren(element("p", `No row fits${soFar}.`));
+    this.rows.reveal(Math.max(0, wanted));
+    this.select(Math.max(0, wanted));
+  }
+
+  load() {} // the rows arrive without being asked for
+
+  draw(index) {
+    const row = this.shown[index];
+    const cells = this.sides.map((side) => element("span.cell", cellPreview(row.cells[side], this.choice.score)));
+    const data = element("span.cell.data", columnsPreview(row.columns));
+    return having(element("div.row", element("span.number", rowName(this.head, row)), data, cells), { role: "option" });
+  }
+
+  select(index) {
+    const row = this.shown[index];
+    this.rows.current = index;
+    this.rows.draw();
+    keepInAddress({ row: rowName(this.head, row) });
+    this.detail.replaceChildren(...rowDetail(this.head, this.source, row, this.sides, this.choice.base));
+    this.detail.scrollTop = 0;
   }
 }
