@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from support.postgres import sql
 
 POINTS = [
     "before the upload",
@@ -50,6 +51,21 @@ def test_a_killed_batch_pays_nothing_twice(start, provider, point):
     assert_paid_once(job)
     results = [json.loads(line).get("result") for line in Path("out.jsonl").read_text().splitlines()]
     assert list(filter(None, results)) == job.cli("run", "job.md", "12").stdout.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("provider", "point"), [("anthropic", "after the create"), ("openai", "while reading results")]
+)
+def test_another_machine_collects_the_calls_of_a_killed_batch(shared_records, start, provider, point, monkeypatch):
+    job = start(provider)
+    assert job.killed(point, *job.batch_of(12)).returncode == -signal.SIGKILL
+    sql(shared_records, "UPDATE leases SET ends = now()")
+    Path("out.jsonl").unlink()
+    monkeypatch.setenv("PROMPTFORGE_CONFIG", str(job.home / "config.toml"))
+    monkeypatch.setenv("PROMPTFORGE_HOME", str(Path("other").absolute()))
+    assert job.cli(*job.batch_of(12)).exit_code == 0
+    assert_paid_once(job)
+    assert [json.loads(line)["ok"] for line in Path("out.jsonl").read_text().splitlines()] == [True] * 12
 
 
 def test_ctrl_c_leaves_the_batch_running_and_says_how_to_go_on(start):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from support.evals import write_eval
 from support.postgres import PASSWORD, free_port, sql
 from support.prompts import cli, prompt
 from support.recorded import asked, asking, cli_json, fanning
@@ -61,6 +62,18 @@ def test_another_machine_goes_on_with_a_run_and_reuses_its_replies(
     assert cli_json("resume")["result"] == cli_json("run", "p.md", "--reuse=any")["result"] == "echo: aecho: b"
     assert asked(server) == ["a", "b", "b"]
     assert not [*first_home.glob("records.db*"), *tmp_path.rglob("records.db*")]
+
+
+def test_another_machine_has_a_batchs_rows_and_an_evals_replies(shared_records, server, write, monkeypatch):
+    write_eval({"right": "result == row.expected"}, "text,expected\nc,d\ne,f\n")
+    batch = "batch", write("q.md", TWO_CALLS), write("rows.csv", "text\nx\ny\n"), "--out=o.csv"
+    assert cli(*batch, "--limit=1").exit_code == 0 and cli_json("eval", "e.yaml")["paid"]["calls"] == 2
+    monkeypatch.setenv("PROMPTFORGE_HOME", str(write("other/config.toml", server.config()).parent))
+    for path in Path().glob("o.csv*"):
+        path.unlink()
+    asked(server)
+    assert cli(*batch).exit_code == 0 and Path("o.csv").read_text().count("echo: aecho: b") == 2
+    assert cli_json("eval", "e.yaml")["paid"]["calls"] == 0 and asked(server) == ["a", "b"]
 
 
 def test_an_owner_that_was_taken_for_dead_neither_writes_nor_acts(freeze, server, write, till):
