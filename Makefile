@@ -34,6 +34,7 @@ bench: .venv/installed-dev .venv-bench/installed
 	$(BIN)/python bench/evals.py --peers .venv-bench
 	$(BIN)/python bench/scale.py
 	$(BIN)/python bench/viewer.py
+	$(BIN)/python bench/comparing.py
 	$(BIN)/python bench/children.py
 	$(BIN)/python bench/editor.py
 	$(BIN)/python bench/search.py

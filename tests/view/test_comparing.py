@@ -146,8 +146,9 @@ def lua_of(own):
         return f"models.infer('{own.text()}')"
     if own.members:
         return f"fanout('### {own.name}', {{{', '.join(map(repr, own.members))}}})"
-    Path(f"{own.name}.md").write_text(prompt_of([own]))
-    return f"prompts.run('./{own.name}.md')"
+    file = f"{own.name.rstrip('x')}.md"  # its name is in its calls' role, so renaming the file would change them
+    Path(file).write_text(prompt_of([own]))
+    return f"prompts.run('./{file}')"
 
 
 def longest_rise(numbers):

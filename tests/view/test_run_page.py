@@ -127,6 +127,19 @@ def test_a_child_prompts_row_has_its_arguments_and_result(ending, result, server
     assert "arguments: Ada" in terminal() and f"    result: {result}" in terminal()
 
 
+def test_a_key_in_a_member_or_a_child_prompts_texts_is_masked(server, monkeypatch):
+    key = "sk-" + "7Qm2Xv9LpR4tZc8W" * 3
+    monkeypatch.setenv("OTHER_API_KEY", key)
+    Path("in.txt").write_text("x" * 9980 + key)  # so it lies across the point at which the record cuts texts
+    Path("child.md").write_text(prompt("return args"))
+    arm = section("### Arm", "prompts.run('./child.md', item) error('no')")
+    source = prompt("fanout('### Arm', {store.read('in.txt')})", arm, front="plugins: [promptforge/prompts]")
+    run_file(source, "--files", "in.txt")
+    apart(cli, "runs", "show", "--html", "page.html")
+    for shown in terminal(), Path("page.html").read_text():
+        assert shown.count("x" * 9980) >= 3 and key[:12] not in shown
+
+
 def test_a_rejected_reply_says_why(server, open_run):
     server.script = [{"reply": "many"}, {"reply": '{"n": 3}'}]
     schema = "{type = 'object', properties = {n = {type = 'integer'}}}"
