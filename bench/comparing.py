@@ -21,7 +21,7 @@ EDITS = {
 
 
 async def view_of_a_run(bench, source):
-    bench.time(PROMPTFORGE, "run", bench.write("wide.md", source))
+    bench.time(PROMPTFORGE, "run", bench.write("wide.md", source), "--max-calls", "10000000")
     async with Runtime() as runtime:
         return RunView(await read_run(runtime, None))
 
