@@ -20,7 +20,7 @@ from itertools import takewhile
 from promptforge.models.pacing.allowance import Allowance, Stated
 
 FIRST_WIDTH = 8  # requests at once, until a reply begins
-FIRST_WAIT, LONGEST_BACKOFF = 0.5, 8.0
+FIRST_WAIT, LONGEST_BACKOFF = 0.5, 12.0
 
 _MINUTE = 60.0  # the longest time over which a rate is taken to be counted
 _SHORTEST_SLEEP = 0.001
