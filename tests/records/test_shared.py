@@ -20,6 +20,7 @@ import promptforge
 from promptforge.journal import postgres as shared
 from promptforge.journal.jobs import Job, JobRecord, JobRow, latest_job
 from promptforge.journal.postgres_pool import Pool
+from promptforge.journal.replies import ReplyIndex
 from promptforge.runtime.runtime import Runtime
 
 TWO_CALLS = asking("return models.infer('a') .. models.infer('b')")
@@ -74,6 +75,27 @@ def test_another_machine_has_a_batchs_rows_and_an_evals_replies(shared_records, 
     asked(server)
     assert cli(*batch).exit_code == 0 and Path("o.csv").read_text().count("echo: aecho: b") == 2
     assert cli_json("eval", "e.yaml")["paid"]["calls"] == 0 and asked(server) == ["a", "b"]
+
+
+def test_a_slow_look_for_a_reply_does_not_miss_one_that_is_stored_meanwhile(shared_records, server, write, monkeypatch):
+    file, find, has_looked = write("p.md", asking("return models.infer('a')")), ReplyIndex.find, threading.Event()
+    server.script = [{"reply": "A", "held_until": has_looked}]
+
+    async def find_slowly(*arguments):
+        found = await find(*arguments)
+        has_looked.set()
+        await until(lambda: sql(shared_records, "SELECT 1 FROM runs WHERE status = 'done'"))
+        await asyncio.sleep(0.1)
+        return found
+
+    async def main():
+        async with promptforge.Runtime() as runtime:
+            first = asyncio.create_task(runtime.arun(file, reuse="any"))
+            await until(lambda: server.requests)
+            monkeypatch.setattr(ReplyIndex, "find", find_slowly)
+            return (await runtime.arun(file, reuse="any")).text, (await first).text
+
+    assert asyncio.run(main()) == ("A", "A") and asked(server) == ["a"]
 
 
 def test_an_owner_that_was_taken_for_dead_neither_writes_nor_acts(freeze, server, write, till):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from promptforge.contract import events
@@ -66,6 +68,8 @@ class SharedReplies:
     def __init__(self, journal: Journal) -> None:
         self.index = ReplyIndex(journal)
         self.under_way: dict[_Request, asyncio.Future[Answer]] = {}
+        self._seekers: Counter[bytes] = Counter()  # by the key of the request
+        self._indexed: dict[bytes, list[_Request]] = {}  # those that stay under way only for their seekers
         self._users = 0
         self._is_caught_up = False
         self._catching_up = asyncio.Lock()
@@ -78,6 +82,26 @@ class SharedReplies:
         if not self._users:
             self._is_caught_up = False
             self.index.forget_histories()
+
+    @contextmanager
+    def seeking(self, key: bytes) -> Iterator[None]:
+        """A look into the index takes time, and may just miss a reply. So meanwhile that stays in `under_way`."""
+        self._seekers[key] += 1
+        try:
+            yield
+        finally:
+            self._seekers[key] -= 1
+            if not self._seekers[key]:
+                del self._seekers[key]
+                for request in self._indexed.pop(key, ()):
+                    del self.under_way[request]
+
+    def note_indexed(self, request: _Request) -> None:
+        key, _ = request
+        if key in self._seekers:
+            self._indexed.setdefault(key, []).append(request)
+        else:
+            del self.under_way[request]
 
     async def catch_up(self) -> None:
         """Once for all the runs of a job."""
@@ -155,13 +179,14 @@ class EarlierReplies:
         key = keys[0]
         request = key, self._occurrences[key]
         self._occurrences[key] += 1
-        async with self._looking_up:
-            if key not in self._looked_up:
-                await self._look_up(keys)
-        if reply := self._pairing.take(effect.chain, key):
-            self._session.outcome.count_reply(reply, is_copy=True)
-            return self._session.copy(effect, reply)
-        return NO_ANSWER if self.named else await self._follow_or_lead(effect, request)
+        with self._shared.seeking(key):
+            async with self._looking_up:
+                if key not in self._looked_up:
+                    await self._look_up(keys)
+            if reply := self._pairing.take(effect.chain, key):
+                self._session.outcome.count_reply(reply, is_copy=True)
+                return self._session.copy(effect, reply)
+            return NO_ANSWER if self.named else await self._follow_or_lead(effect, request)
 
     async def _look_up(self, keys: list[bytes]) -> None:
         spec, index = self._session.spec, self._shared.index
@@ -217,7 +242,10 @@ class EarlierReplies:
         for request in self._leading.values():
             under_way.pop(request).set_result(NO_ANSWER)
         for request in self._led:
-            del under_way[request]
+            if session.outcome.error:  # the reply may be to blame
+                del under_way[request]
+            else:
+                self._shared.note_indexed(request)
         self._shared.leave()
         session.subscribers.remove(self._share_answer)
         if (outcome := session.outcome).run:
