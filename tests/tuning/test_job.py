@@ -15,7 +15,7 @@ from support.scripted import last_text
 from support.tuning import PIPELINE, PROMPT, is_for_the_writer, simulated, tickets, write_task
 
 import promptforge
-from promptforge.journal.jobs import latest_jobs
+from promptforge.journal.jobs import select_jobs
 from promptforge.runtime.runtime import Runtime
 
 TUNE = "tune", "e.yaml", "--writer", "big"
@@ -26,7 +26,7 @@ WITH_TOOLS = PROMPT.replace("models: {m", "plugins: [me/tools]\nmodels: {m")
 def jobs():
     async def read():
         async with Runtime() as runtime:
-            return await latest_jobs(runtime.journal, 0, 100)
+            return await runtime.journal.database.use(lambda query: select_jobs(query, "ORDER BY started DESC"))
 
     return asyncio.run(read())
 
