@@ -128,3 +128,16 @@ def test_a_rewrite_keeps_the_files_that_the_original_had():
     program = load_program(Path("p.md"), LIMITS)
     Path("lib.lua").write_text("return {edited = true}")
     assert with_prose(program, 1, "Other.", Path("p.tuned.md"), LIMITS).sources["lib.lua"] == "return {}"
+
+
+@pytest.mark.parametrize(
+    ("lua", "sections"),
+    [
+        ("if argv.ticket == 'rare' then tools.call('shell', {line = 'sh ' .. prose}) end", ["Priority"]),
+        ("pcall(tools.call, 'shell', {line = prose})", ["Priority"]),
+        ("tools.call('search', {query = models.infer(m, prose)})", ["Team", "Priority"]),
+    ],
+)
+def test_prose_that_is_written_into_a_tool_call_is_no_block(lua, sections):
+    program = parse_program(PROMPT.replace("var.team =", f"{lua}\nvar.team ="), "p.md", LIMITS)
+    assert [block.section for block in program.prose_blocks] == sections

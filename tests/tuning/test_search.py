@@ -157,7 +157,7 @@ def test_text_below_a_placeholder_may_not_grow(server):
 
 def test_prose_that_a_tool_is_given_or_that_no_model_gets_is_left_alone(server):
     source = PROMPT.replace("models: {m", "plugins: [me/db]\ntools: {query: me/db/query}\nmodels: {m")
-    source = source.replace("var.team =", "tools.call('query', {sql = prose})\nvar.team =")
+    source = source.replace("var.team =", "local sql = prose\ntools.call('query', {sql = sql})\nvar.team =")
     write_task(tickets(30), text=source.replace("reads it.\n", "reads it.\n\n```lua\nvar.title = prose\n```\n"))
     queries = []
 
@@ -214,3 +214,12 @@ def test_functions_may_be_the_model_and_the_writer_and_a_score_may_be_a_negative
         model=lambda messages: follow_rules(messages[-1]["content"]),
     )
     assert (result.written, result.held_out["after"], server.requests) == ("route.tuned.md", -1, [])
+
+
+def test_only_the_first_variant_is_tuned_and_large_data_is_sampled(server):
+    write_task(tickets(3000))
+    variants = "variants: [{file: route.md, models: small}, {file: route.md, models: big}]"
+    Path("e.yaml").write_text(Path("e.yaml").read_text().replace("files: [route.md]", variants))
+    shown = cli("tune", "e.yaml", "--writer", "big")
+    assert "on 300 rows, with 200 more held out" in shown.stderr and "Wrote route.tuned.md" in shown.stdout
+    assert all(is_for_the_writer(last_text(own)) == (own["model"] == "big") for own in server.requests)

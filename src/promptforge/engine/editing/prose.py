@@ -1,16 +1,21 @@
 """Lists the prose that a prompt's Lua reads, and puts other text in its place."""
 
+import re
 from collections.abc import Iterator
 
 from promptforge.base.text import with_span_replaced
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
 from promptforge.contract.program import ProseBlock
+from promptforge.engine.analysis.lua import parser
 from promptforge.engine.analysis.unsent import reads_prose
-from promptforge.engine.analysis.usage import PromptUsage, with_descendants
+from promptforge.engine.analysis.usage import Block, PromptUsage, with_descendants
 from promptforge.prompt.parse import parse_prompt
 from promptforge.prompt.placeholders import scan
 from promptforge.prompt.tree import Prompt, Prose, Section
+
+_TOOL_CALL = re.compile(rb"(?:pcall\s*\(\s*)?tools\.call\b")
+_MODEL_CALL = re.compile(rb"(?:models|json)\.infer\b")
 
 
 def prose_blocks(prompt: Prompt, uses_files: bool) -> list[ProseBlock]:
@@ -44,8 +49,21 @@ def _read_prose(prompt: Prompt, uses_files: bool) -> Iterator[tuple[Section, Pro
         for block in scope.blocks:
             prose = block.lua.prose
             is_in_one_piece = prose and not (prompt.shared and prose.line < prompt.shared.line < _last_line(prose))
-            if prose and is_in_one_piece and (uses_files or reads_prose(usage, section, block)):
+            is_read = uses_files or reads_prose(usage, section, block)
+            if prose and is_in_one_piece and is_read and not _hands_prose_to_a_tool(block):
                 yield section, prose
+
+
+def _hands_prose_to_a_tool(block: Block) -> bool:
+    """Whether `prose` stands among the arguments of `tools.call`, other than inside a model call."""
+    root = parser().parse(block.data).root_node
+    for offset in (use.offset for use in block.code.uses if use.name == "prose"):
+        node = root.descendant_for_byte_range(offset, offset + 1)
+        while node and not (node.type == "function_call" and _MODEL_CALL.match(node.text or b"")):
+            if node.type == "function_call" and _TOOL_CALL.match(node.text or b""):
+                return True
+            node = node.parent
+    return False
 
 
 def _last_line(prose: Prose) -> int:

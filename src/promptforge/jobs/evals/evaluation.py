@@ -126,6 +126,7 @@ class Evaluation:
         self._judges: dict[str, _Version] = {}
         self._labels: dict[str, Labels] = {judge.name: {} for judge in plan.judges if judge.label}
         self._judging = Totals()
+        self.kept_rows: dict[int, Row] = {}  # if any, `measure` takes its rows from these and reads no data
         self.on_run: Callable[[Line], None] | None = None  # is given the line of each run, a judge's too
         self._previous: dict[str, Any] = {}  # the figures of the last eval of this file that has any
         self._left = 0
@@ -278,7 +279,7 @@ class Evaluation:
         """A task's key is its series. A row is known by what its run is given, so it may move in the data."""
         data, occurrences = entrant.variant.data, Counter[int]()
         repeated = repeated_among(data.digests)
-        for number, row in self.plan.rows(data):
+        for number, row in self.kept_rows.items() or self.plan.rows(data):
             row_digest = data.digests[number - 1]
             if row_digest in repeated:
                 occurrences[row_digest] += 1

@@ -84,6 +84,7 @@ class Tuning:
         if not os.access(Path(self._program.path).parent, os.W_OK):
             raise usage_error(f"cannot write {self._destination(1)}: its folder is read-only")
         self.split = split_rows(plan)
+        self.evaluation.kept_rows = self.split.rows
         self.bound = Bound(given.get("max_calls"), variant.shared.max_cost, len(self.split.held_out))
         self._require_room_for_a_rewrite(2 * len(self.split.validation))
         self._progress = Progress(0, 0, None)
@@ -91,10 +92,11 @@ class Tuning:
 
     @property
     def announcement(self) -> str:
-        plan, split = self.evaluation.plan, self.split
+        plan, held_out = self.evaluation.plan, len(self.split.held_out)
+        searched = len(self.split.rows) - held_out
         return (
-            f"Tuning {plan.variants[0].file} for `{plan.scores[0].name}` on {counted(split.searched, 'row')}, "
-            f"with {len(split.held_out):,} more held out. The bound is {self.bound}."
+            f"Tuning {plan.variants[0].file} for `{plan.scores[0].name}` on {counted(searched, 'row')}, "
+            f"with {held_out:,} more held out. The bound is {self.bound}."
         )
 
     async def run(self, runtime: Runtime, on_progress: Callable[[Progress], None]) -> TuningReport:

@@ -69,6 +69,7 @@ class Versions:
         self.worst = 0.0  # what a failure counts as. Like an eval's, it is no more than any score
         self.dropped: Counter[str] = Counter()  # rewrites, by their faults
         self._writer_failures = 0
+        self._held_out_texts = split.held_out_texts()  # a search among examples may put them into a request
 
     @property
     def rewrite_count(self) -> int:
@@ -164,7 +165,7 @@ class Versions:
         secrets = self._runtime.secrets(history)
 
         def shown(text: str) -> str:
-            for held_out in self.split.held_out_texts:
+            for held_out in self._held_out_texts:
                 text = text.replace(held_out, "[another row]")
             return secrets.mask(text)
 
