@@ -166,7 +166,9 @@ def test_the_list_and_the_page_say_what_the_command_said(name, model, visit, sta
     expect(page.locator("#scores strong")).to_have_text(means)
 
 
-def test_a_batchs_rows_have_numbers_columns_and_errors_which_a_search_finds(model, visit, start_viewer):
+def test_a_batchs_rows_have_numbers_columns_and_errors_which_a_search_finds(
+    either_database, model, visit, start_viewer
+):
     write_rows("")
     Path("d.csv").write_text("text,who\na,Ada\nboom,Bob\nx,y,z\nb,Cy\n")
     apart(cli, *BATCH.split(), "--fail-if", "result == 'b'")
@@ -200,7 +202,7 @@ def test_a_row_that_started_afresh_leaves_no_stray_run_in_the_list(model, visit,
     expect(page.locator("#rows .status")).to_have_text(["done", "done"])
 
 
-def test_a_running_eval_shows_its_own_rows_and_then_leads_to_its_figures(model, visit, start_viewer):
+def test_a_running_eval_shows_its_own_rows_and_then_leads_to_its_figures(either_database, model, visit, start_viewer):
     write_rows("a")
     apart(cli, *EVAL.split())
     write_rows("a b held")
