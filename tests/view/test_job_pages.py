@@ -264,6 +264,23 @@ def test_the_live_list_keeps_the_focus_the_scroll_and_the_selection_and_outlasts
     expect(chosen).to_have_text(name)
 
 
+@pytest.mark.parametrize(("words", "question"), [(BATCH, "job"), (EVAL, "evaluation"), (EVAL, "evaluation_rows")])
+def test_an_answer_for_a_job_that_was_left_changes_nothing(words, question, model, visit, start_viewer):
+    write_rows("a")
+    apart(cli, *words.split())
+    page, held = visit(start_viewer()), []
+    page.route(f"**/{question}?*", lambda route: held.append(route))
+    with page.expect_request(f"**/{question}?*"):
+        page.click("#rows .title")
+    page.go_back()
+    expect(page.locator("#summary")).to_contain_text("1 listed")
+    address = page.url
+    with page.expect_event("requestfinished", lambda request: f"/{question}?" in request.url):
+        held[0].continue_()
+    page.wait_for_event("requestfinished")  # the list's next poll
+    assert (page.title(), page.url, page.locator("#alert").text_content()) == ("Runs", address, "")
+
+
 def test_on_a_phone_no_cost_is_cut(server, private_home, visit, start_viewer):
     (private_home / "config.toml").write_text(server.config() + "prices = {input = 0.013, output = 0}")
     server.script = lambda _: {"reply": "a", "usage": {"prompt_tokens": 1, "completion_tokens": 1}}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from promptforge.base.json import from_json, to_json
+from promptforge.contract.errors import PromptError
 from promptforge.jobs.runs import EVAL
 from promptforge.jobs.status import NOT_MET
 from promptforge.journal.jobs import Job, JobRecord, JobRow
@@ -35,8 +36,12 @@ class Ledger:
 
 
 async def import_evals(journal: Journal) -> None:
+    """So that the viewer can list them by name. One that is not imported is still listed, as a group of runs."""
+    if journal.database.is_shared:  # their runs are not there
+        return
     for group in sorted({path.stem for path in (journal.folder / "evals").glob("eval-*")}):
-        await import_eval(journal, group)
+        with suppress(PromptError):
+            await import_eval(journal, group)
 
 
 async def import_eval(journal: Journal, group: str) -> None:

@@ -5,11 +5,15 @@ that has none is listed in its place.
 """
 
 import sys
+from collections.abc import Hashable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from promptforge.journal.database import STATUS, marks
 from promptforge.journal.jobs import Job, select_jobs
 from promptforge.journal.journal import Journal, RunSummary
+
+_MOST_SUMS = 256
 
 _GROUP = "substr(caller_key, 1, instr(caller_key, ':') - 1)"
 _IS_GROUPED = f"""CASE WHEN instr(coalesce(caller_key, ''), ':') = 0 THEN false ELSE
@@ -60,10 +64,11 @@ class Listing:
         self._journal, self._database = journal, journal.database
         self._state: object = None
         self._ids: list[str] = []
+        self._sums_as_of = lru_cache(_MOST_SUMS)(self._sums)
 
-    def version(self) -> object:
+    def version(self) -> Hashable:
         """Differs from an earlier one if anything has been written, or killed, since."""
-        return self._database.version(), self._database.query(_LIVE_OWNERS)
+        return repr(self._database.version()), tuple(self._database.query(_LIVE_OWNERS))
 
     def ids(self, wanted: Filter) -> list[str]:
         """Of the runs, jobs and groups that are listed, newest first."""
@@ -104,11 +109,11 @@ class Listing:
     def _group(self, key: str) -> Group | None:
         bounds = _keys_around(key)
         first = self._database.query(f"SELECT name FROM runs WHERE {_IN_GROUP} ORDER BY +number LIMIT 1", *bounds)
-        return Group(key, first[0][0], self._sums(_IN_GROUP, *bounds)) if first else None
+        return Group(key, first[0][0], self._sums_as_of(self.version(), _IN_GROUP, *bounds)) if first else None
 
     def sums_of(self, job: Job) -> Sums:
         """For a job that has not written its own, as one that is running or was killed has not."""
-        return self._sums(*self._members_of(job))
+        return self._sums_as_of(self.version(), *self._members_of(job))
 
     def runs_without_a_row(self, job: Job) -> list[RunSummary]:
         """Those that are under way, or were when the job stopped."""
@@ -124,7 +129,8 @@ class Listing:
         condition = f"{_IN_GROUP} AND (started >= ? AND started < ? OR {is_resumed})"
         return condition, *_keys_around(job.run_group), job.started, next_started or sys.float_info.max
 
-    def _sums(self, members: str, *values: object) -> Sums:
+    def _sums(self, version: Hashable, members: str, *values: object) -> Sums:
+        """`version` is only for the cache."""
         query, number = self._database.query, self._database.number_in_ending
         figures = {"seconds": number("seconds"), "calls": number("usage.calls"), "cost": number("usage.cost")}
         sums = query(_SUMS.format(status=STATUS, members=members, **figures), *values)

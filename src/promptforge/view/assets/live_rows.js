@@ -78,7 +78,8 @@ export class LiveRows {
   }
 
   load(first, end) {
-    const isHere = first >= end || (first >= this.start && end <= this.start + ENTRIES_AT_ONCE);
+    const needed = Math.min(end, first + ENTRIES_AT_ONCE - ENTRIES_ABOVE); // no answer could hold more
+    const isHere = first >= end || (first >= this.start && needed <= this.start + ENTRIES_AT_ONCE);
     if (!isHere && this.hasEntries && !this.isLoading) this.refresh();
   }
 
