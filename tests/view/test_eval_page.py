@@ -201,6 +201,22 @@ def test_a_saved_page_keeps_the_requests_of_the_misses_first(server, visit, monk
     expect(shown.locator("details pre")).to_have_text(["b", "echo: b"])
 
 
+def test_a_saved_page_holds_no_key_even_where_a_text_is_cut(server, monkeypatch):
+    key = "sk-" + "7Qm2Xv9LpR4tZc8W" * 10
+    monkeypatch.setenv("OTHER_API_KEY", key)
+    write_eval({"right": "result == row.expected"}, f"text,expected\n{'x' * 1950} {key},{key}\n")
+    apart(cli, "eval", "e.yaml", "--html", "page.html")
+    assert "echo: xxx" in Path("page.html").read_text() and "7Qm2Xv9L" not in Path("page.html").read_text()
+
+
+def test_an_eval_that_keeps_no_records_saves_a_page_without_requests(server, visit, private_home):
+    write_eval({"right": "result == row.expected"})
+    assert apart(cli, "eval", "e.yaml", "--html", "page.html", "--no-record").exit_code == 0
+    shown = visit(Path("page.html").absolute().as_uri())
+    expect(shown.locator("#rows .cell:not(.data)")).to_have_text(["✓echo: a", "✗echo: b"])
+    assert shown.locator("#detail :is(details, code)").count() == 0 and not (private_home / "records.db").exists()
+
+
 def test_back_from_a_run_returns_to_the_row_and_a_removed_run_leaves_the_others(server, visit, start_viewer):
     write_eval(RIGHT, "text\na\nb\n", {"p.md": SAY, "q.md": ASK})
     apart(cli, "eval", "e.yaml")

@@ -15,7 +15,9 @@ from playwright.sync_api import expect
 from support.browsing import apart, run_file
 from support.evals import ASK, program, write_eval
 from support.prompts import PROGRAM, cli, prompt
+from support.recorded import cli_json
 from support.scripted import last_text
+from support.tuning import simulated, tickets, write_task
 
 from promptforge.journal.jobs import Job, JobRecord, JobRow
 from promptforge.runtime.runtime import Runtime
@@ -236,6 +238,18 @@ def test_a_job_of_another_kind_is_shown_with_its_rows(server, visit, start_viewe
     expect(page.locator("#rows .label")).to_have_text("s.yamlsweep of 1 run: 1 done")
     page.click("#rows .title")
     expect(page.locator("#rows .cell")).to_have_text(["tea", "hot"])
+
+
+def test_a_tuning_is_one_entry_with_what_it_paid(server, private_home, visit, start_viewer):
+    model = server.config() + "prices = {input = 1, output = 1}\n"
+    (private_home / "config.toml").write_text("".join(model.replace("mock-model", name) for name in ("small", "big")))
+    server.script = simulated
+    write_task(tickets(30))
+    paid = apart(cli_json, "tune", "e.yaml", "--writer", "big")["paid"]
+    page = visit(start_viewer())
+    expect(page.locator("#rows .calls")).to_have_text([f"{paid['calls']:,}"])
+    page.click("#rows .title")
+    expect(page.locator("#detail dt").first).to_have_text("variant")
 
 
 def test_the_live_list_keeps_the_focus_the_scroll_and_the_selection_and_outlasts_a_failed_poll(

@@ -220,6 +220,19 @@ def test_a_killed_run_whose_log_is_damaged_is_listed_without_sums(priced, start_
     assert paid(start_viewer()) == [("killed", None, "")]
 
 
+def test_the_list_counts_what_a_killed_run_paid_for_embeddings(server, private_home, start_viewer):
+    embedder = server.config().replace("mock-model", "embedder") + "prices = {input = 10, output = 0}\n"
+    (private_home / "config.toml").write_text(f'embeddings = "embedder"\n{embedder}{server.config()}')
+    body = {"data": [{"index": 0, "embedding": [1, 0]}], "usage": {"prompt_tokens": 1000}}
+    server.step_for = lambda _: ({"status": 200, "body": json.dumps(body)}, 0)
+    Path("a.md").write_text("Laptops last.")
+    run_file(prompt("return files.search('pc', 1)[1].name", front="plugins: [promptforge/files]"), "--files", "a.md")
+    assert paid(start_viewer()) == [("done", 2, "$0.02")]
+    with closing(sqlite3.connect(private_home / "records.db")) as records, records:
+        records.execute("UPDATE runs SET status = 'running', owner = NULL, ending = NULL")
+    assert paid(start_viewer()) == [("killed", 2, "$0.02")]
+
+
 def test_the_examples_of_a_first_request_can_be_searched(server, start_viewer):
     run_id = run_file(asking("models.loop(messages.new():user('zebra'):assistant('striped'):user('lion'))"))
     assert len(ask(start_viewer(), "search", run=run_id, text="zebra")) == 1

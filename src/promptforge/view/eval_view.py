@@ -166,7 +166,8 @@ class EvalView:
         return lines
 
     def _cell(self, line: Line) -> Json:
-        cell = {"run": line["run"], "ok": line["ok"], "scores": [self._scored(line, name) for name in self._scores]}
+        run = line["run"] if self._record.journal is self._runtime.journal else None  # else it kept no records
+        cell = {"run": run, "ok": line["ok"], "scores": [self._scored(line, name) for name in self._scores]}
         if line.get("result"):
             cell["result"] = shown(line["result"])
         if "error" in line:

@@ -1,7 +1,10 @@
 """Builds the page from the files in assets/. It is one HTML text, whether it is served or saved with its data.
 
 The scripts are modules that import each other. They are joined into one, each after those that it imports, so a name
-at the top level of one may not be used at the top level of another.
+at the top level of one may not be used at the top level of another. There is no build step.
+
+Python makes every text and figure, with the keys masked, and a script only draws them. To save a new kind of page, pass
+`page_of` its data and a module like saved_run.js.
 """
 
 import base64

@@ -47,8 +47,7 @@ function scoreTable(head, chosenBase) {
     ]);
   };
   const against = head.usage.length > 1 && ["Against ", sideMark(head, base)];
-  const since = earlier && [earlier.heading, earlier.started && ` (after ${moment(earlier.started)})`];
-  return tableOf("scores", ["Score", "Variant", "Mean", "", "95% interval", against, since], head.scores.flatMap(rowsOf));
+  return tableOf("scores", ["Score", "Variant", "Mean", "", "95% interval", against, earlier?.heading], head.scores.flatMap(rowsOf));
 }
 
 function usageTable(head) {
@@ -68,6 +67,7 @@ export class EvalFigures {
   constructor(head, isServed, plotted) {
     Object.assign(this, { head, isServed, plotted: plotted === "time" ? "time" : "cost" });
     this.scores = element("div");
+    this.history = element("div");
     this.plot = element("div#plot");
     const kinds = chooser("plotted", "What to plot", [["cost", "Against cost"], ["time", "Over time"]], this.plotted, (kind) => {
       this.plotted = kind;
@@ -75,7 +75,8 @@ export class EvalFigures {
       this.drawPlot();
     });
     const sentences = (name, texts) => texts.map((text) => element(`p.${name}`, element("bdi", text)));
-    const tables = element("div.tables", this.scores, sentences("conclusion", head.conclusions), usageTable(head), sentences("caveat", head.caveats));
+    const rest = [...sentences("conclusion", head.conclusions), usageTable(head), ...sentences("caveat", head.caveats)];
+    const tables = element("div.tables", this.scores, this.history, rest);
     this.root = having(element("section#figures", tables, element("div.plot", element("div.controls", kinds), this.plot)), { tabIndex: 0 });
   }
 
@@ -87,7 +88,8 @@ export class EvalFigures {
 
   drawPlot() {
     const { head, score } = this;
-    if (this.plotted === "cost") this.plot.replaceChildren(costPlot(head, score));
-    else this.plot.replaceChildren(timePlot(head, score), historyTable(head, score, this.isServed));
+    const isOverTime = this.plotted === "time";
+    this.plot.replaceChildren(isOverTime ? timePlot(head, score) : costPlot(head, score));
+    this.history.replaceChildren(isOverTime ? historyTable(head, score, this.isServed) : "");
   }
 }

@@ -61,7 +61,7 @@ function letteredPoint(head, variant, x, y, taken) {
 // The least round number that is no smaller than `step`.
 function roundStep(step) {
   const unit = 10 ** Math.floor(Math.log10(step));
-  return unit * [1, 2, 2.5, 4, 5, 10].find((factor) => unit * factor >= step);
+  return unit * [1, 1.25, 1.5, 2, 2.5, 4, 5, 10].find((factor) => unit * factor >= step);
 }
 
 export function costPlot(head, index) {

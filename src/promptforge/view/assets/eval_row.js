@@ -1,7 +1,7 @@
 // One row of an eval, in brief and in full, and the marks that stand for the sides.
 
 import { element } from "./dom.js";
-import { grouped } from "./format.js";
+import { grouped, moment } from "./format.js";
 import { columnList, linkTo, preview } from "./job_parts.js";
 
 const COLOURS = 4; // as in eval.css
@@ -36,8 +36,8 @@ export function cellPreview(cell, score) {
 
 export function rowDetail(head, source, row, sides, base) {
   const sections = sides.map((side) => {
-    const [cell, { name, of }] = [row.cells[side], head.sides[side]];
-    const title = element("h3", sideMark(head, of ?? side), " ", element("bdi", name));
+    const [cell, { name, of, started }] = [row.cells[side], head.sides[side]];
+    const title = element("h3", sideMark(head, of ?? side), " ", element("bdi", name), started && ` (${moment(started)})`);
     if (!cell) return element("section", title, element("p", "It has no run of this row in the records."));
     return element(
       "section",
