@@ -154,8 +154,20 @@ def test_a_writer_whose_requests_are_all_refused_stops_it(server):
     write_task(tickets(30))
     refusal = {"status": 400, "body": '{"error": {"message": "not allowed"}}'}
     server.script = lambda request: refusal if request["model"] == "big" else simulated(request)
-    with pytest.raises(promptforge.PromptError, match="the tuning has stopped"):
+    with pytest.raises(promptforge.PromptError, match="the writer keeps failing"):
         promptforge.tune("e.yaml", writer="big")
+
+
+def test_a_writer_that_starts_to_ramble_ends_the_search_and_its_best_rewrite_still_counts(server):
+    write_task(tickets(90))
+
+    def script(request):
+        is_tired = request["model"] == "big" and sum(own["model"] == "big" for own in server.requests) > 2
+        return {"reply": "And so on", "finish_reason": "length"} if is_tired else simulated(request)
+
+    server.script = script
+    report = cli_json(*TUNE)
+    assert report["written"] and report["held_out"]["after"] < 1 and "the writer kept failing" in report["notes"][-1]
 
 
 def test_a_cancelled_call_leaves_no_search_running(server):

@@ -15,7 +15,6 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from promptforge.base.threads import in_thread
-from promptforge.jobs.tuning.bound import OutOfBounds
 from promptforge.jobs.tuning.versions import Version, Versions
 
 T = TypeVar("T")
@@ -48,8 +47,8 @@ class Search:
         self._best, self._idle_rounds = versions.original, 0
         self._is_boolean = all(isinstance(own.value, bool | None) for own in versions.original.rows.values())
 
-    async def run(self) -> bool:
-        """Gives whether it was the bound that ended it."""
+    async def run(self) -> None:
+        """Returns when the score is perfect or has long stopped rising. Raises whatever a step does."""
         thread = asyncio.ensure_future(in_thread(self._optimize))
         thread.add_done_callback(lambda _: self._requests.put_nowait(None))
         try:
@@ -57,9 +56,6 @@ class Search:
                 self._answers.put(await work())
                 self._on_step()
             thread.result()
-            return False
-        except OutOfBounds:
-            return True
         finally:
             self._is_over = True
             self._answers.put(None)

@@ -28,7 +28,7 @@ from promptforge.jobs.results import Line
 from promptforge.jobs.runs import TUNING
 from promptforge.jobs.tuning.bound import Bound, OutOfBounds
 from promptforge.jobs.tuning.split import split_rows
-from promptforge.jobs.tuning.versions import Version, Versions
+from promptforge.jobs.tuning.versions import Version, Versions, WriterFailing
 from promptforge.jobs.tuning.writer import writer_program
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.options import Given
@@ -111,7 +111,7 @@ class Tuning:
                 )
                 notes = await self._search(versions)
                 report = await self._verdict(versions, notes)
-                job.ending = {"tuning": msgspec.structs.asdict(report), "exit_status": 0}
+                job.ending = {"tuning": msgspec.structs.asdict(report), "usage": report.paid, "exit_status": 0}
         return report
 
     def _count_run(self, line: Line) -> None:
@@ -144,14 +144,18 @@ class Tuning:
         blocks = await versions.sent_blocks()
         self._require_room_for_a_rewrite(len(self.split.validation))
         on_step()
-        was_cut_short = await Search(versions, blocks, on_step).run()
-        notes = [
-            f"Dropped {counted(times, 'rewrite')}, because {fault}."
-            for fault, times in versions.dropped.most_common(_MOST_NOTED_FAULTS)
-        ]
-        if was_cut_short:
+        notes = []
+        try:
+            await Search(versions, blocks, on_step).run()
+        except OutOfBounds:
             notes.append(f"The search ended at its bound of {self.bound}. With a larger one it goes on from there.")
-        return notes
+        except WriterFailing as failure:
+            if not versions.rewrite_count:
+                hint = f"choose another {spelled('writer')}, or change that model's settings"
+                raise PromptError("Completion", f"the writer keeps failing: {failure}", hint=hint) from None
+            notes.append(f"The search ended early, because the writer kept failing: {failure}.")
+        faults = versions.dropped.most_common(_MOST_NOTED_FAULTS)
+        return [f"Dropped {counted(times, 'rewrite')}, because {fault}." for fault, times in faults] + notes
 
     async def _verdict(self, versions: Versions, notes: list[str]) -> TuningReport:
         """The one look at the held-out rows. Each version is entered anew, so that its figures hold no other rows."""

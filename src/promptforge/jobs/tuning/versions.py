@@ -31,6 +31,10 @@ _TRIES = 2  # the second is told why the first was dropped
 _MOST_WRITER_FAILURES = 3  # in a row
 
 
+class WriterFailing(Exception):
+    """Its last few calls failed, through no fault of its provider. The text is the last cause."""
+
+
 class RowScore(NamedTuple):
     value: Value | None  # None if the run or its score failed
     run: str | None
@@ -151,8 +155,10 @@ class Versions:
         line = await self._evaluation.run_helper(self._writer, request)
         self.bound.note_rewrite(line["usage"]["cost"])
         self._writer_failures = 0 if line["ok"] else self._writer_failures + 1
-        if _was_failed_by_provider(line) or self._writer_failures >= _MOST_WRITER_FAILURES:
+        if _was_failed_by_provider(line):
             raise _stopped_by(line)
+        if self._writer_failures >= _MOST_WRITER_FAILURES:
+            raise WriterFailing(line["error"]["message"])
         if not line["ok"]:
             raise RewriteError(f"the call failed: {line['error']['message']}")
         return str(line["result"])
