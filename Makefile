@@ -5,8 +5,9 @@ FUZZ_SECONDS ?= 600
 BASE ?= HEAD
 # The folder of a public data set, for `make bench`: see bench/banking77.py.
 BANKING77 ?=
+WINDOWS_TESTS ?= $(addprefix tests/,conformance records batch evals tuning deferred stored api windows)
 
-.PHONY: demo test lint docs bench bench-against fuzz live live-editor live-litellm live-mcp live-temporal
+.PHONY: demo test lint docs bench bench-against fuzz live live-editor live-litellm live-mcp live-temporal live-windows
 
 demo: .venv/installed-local
 	$(BIN)/promptforge run examples/extract.md -m local:tiny --input examples/data/messages.txt
@@ -68,6 +69,19 @@ live-litellm: .venv/installed-dev $(SERVERS)/litellm
 
 live-temporal: .venv/installed-dev $(SERVERS)/temporalio-cli
 	PROMPTFORGE_TEMPORAL=$(SERVERS)/temporalio-cli/bin/temporal $(BIN)/pytest -q tests/live/test_temporal.py
+
+# UTF-8 mode is for the tests' own files. The programs that they start get the system's code page, as a user's do.
+live-windows: $(SERVERS)/windows/python $(SERVERS)/uv
+	$(SERVERS)/uv/bin/uv pip install -q --python $(SERVERS)/uv/bin/python --python-platform windows --compile-bytecode \
+	  --target $(SERVERS)/windows/cpython/Lib/site-packages --reinstall-package promptforge-py ".[dev]"
+	PYTHONUTF8=1 $(SERVERS)/windows/python -m pytest -q -n auto $(WINDOWS_TESTS)
+
+$(SERVERS)/windows/python: tests/windows/setup | $(BIN)/python
+	$< $(@D)
+
+# pip would choose the dependencies for this system. The Python is of the same version, so that its bytecode fits.
+$(SERVERS)/uv: | $(BIN)/python
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge uv python=3.11
 
 # One environment each: Ollama crashes when it finds llama.cpp's libraries beside its own.
 $(SERVERS)/llama.cpp $(SERVERS)/ollama: | $(BIN)/python

@@ -1,19 +1,30 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
 from support.postgres import Postgres
 from support.scripted import ScriptedServer
+from windows.left_out import LEFT_OUT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    if sys.platform != "win32":
+        return
+    for item in items:
+        for reason, names in LEFT_OUT.items():
+            if item.nodeid.removeprefix("tests/").startswith(names):
+                item.add_marker(pytest.mark.skip(reason))
 
 
 @pytest.fixture(autouse=True)
 def private_home(tmp_path_factory, monkeypatch):
     """No test sees the developer's configuration, records or keys."""
     for name in list(os.environ):
-        if name.startswith(("PROMPTFORGE_", "VIBE_")) or name.endswith("_API_KEY"):
+        if name.startswith(("PROMPTFORGE_", "VIBE_", "PYTHONUTF8")) or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("PROMPTFORGE_HOME", str(home))

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import pty
 import subprocess
 import time
 from pathlib import Path
@@ -342,6 +341,8 @@ def test_a_conversation_that_nobody_came_to_waits_though_it_catches_the_end(serv
 
 
 def test_ctrl_d_on_a_terminal_ends_a_conversation_at_its_first_question(server, write):
+    import pty
+
     ours, theirs = pty.openpty()
     with open(ours, "wb", buffering=0) as keyboard, open(theirs) as terminal:
         keyboard.write(b"\x04")

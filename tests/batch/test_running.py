@@ -11,6 +11,7 @@ from support import hostile
 from support.pipelines import source_of, step
 from support.prompts import PROGRAM, prompt, section
 from support.scripted import ScriptedServer, last_text
+from support.signals import KILL, KILLED
 
 WRITER = "models:\n  writer: {}"
 ASKS = prompt('return models.infer(models.default("writer"), args)', front=WRITER)
@@ -51,7 +52,7 @@ def test_rows_and_their_arms_share_one_limit(batch, private_home, rows):
     assert f"{6 * rows} model calls" in done.stderr
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130)])
+@pytest.mark.parametrize(("number", "status"), [(KILL, KILLED), (signal.SIGTERM, 130)])
 def test_a_stopped_batch_ends_with_each_row_once_and_redoes_no_success(batch, private_home, number, status):
     with ScriptedServer(lambda request: {"reply": last_text(request), "delay_ms": 10}) as server:
         (private_home / "config.toml").write_text(server.config())

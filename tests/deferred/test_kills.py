@@ -1,11 +1,11 @@
 """Real processes are killed at each step of a submission, and the provider's bill is compared."""
 
 import json
-import signal
 from pathlib import Path
 
 import pytest
 from support.postgres import sql
+from support.signals import KILLED
 
 POINTS = [
     "before the upload",
@@ -33,7 +33,7 @@ def assert_paid_once(job):
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])
 def test_a_killed_run_pays_nothing_twice(start, provider, point):
     job = start(provider)
-    assert job.killed(point, *RUN).returncode == -signal.SIGKILL
+    assert job.killed(point, *RUN).returncode == KILLED
     resumed = job.cli("resume", "--json")
     assert_paid_once(job)
     outcome = json.loads(resumed.stdout)
@@ -46,7 +46,7 @@ def test_a_killed_run_pays_nothing_twice(start, provider, point):
 )
 def test_a_killed_batch_pays_nothing_twice(start, provider, point):
     job = start(provider)
-    assert job.killed(point, *job.batch_of(12)).returncode == -signal.SIGKILL
+    assert job.killed(point, *job.batch_of(12)).returncode == KILLED
     assert job.cli(*job.batch_of(12)).exit_code == 0
     assert_paid_once(job)
     results = [json.loads(line).get("result") for line in Path("out.jsonl").read_text().splitlines()]
@@ -58,7 +58,7 @@ def test_a_killed_batch_pays_nothing_twice(start, provider, point):
 )
 def test_another_machine_collects_the_calls_of_a_killed_batch(shared_records, start, provider, point, monkeypatch):
     job = start(provider)
-    assert job.killed(point, *job.batch_of(12)).returncode == -signal.SIGKILL
+    assert job.killed(point, *job.batch_of(12)).returncode == KILLED
     sql(shared_records, "UPDATE leases SET ends = now()")
     Path("out.jsonl").unlink()
     monkeypatch.setenv("PROMPTFORGE_CONFIG", str(job.home / "config.toml"))

@@ -1,7 +1,6 @@
 import asyncio
 import json
 import random
-import resource
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -95,6 +94,8 @@ def test_a_lock_that_stays_stops_the_run_and_it_resumes(server, write, private_h
 
 
 def test_a_full_disk_stops_the_run_and_it_resumes(server, write):
+    import resource
+
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (120_000, 120_000))
 

@@ -1,7 +1,6 @@
 """The records when no file may grow past a limit, as on a full disk."""
 
 import os
-import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,6 +13,8 @@ FORMAT_1 = Path(__file__).parents[1] / "stored/format1/home"
 
 
 def limited(size, *words):
+    import resource
+
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 

@@ -162,7 +162,7 @@ class JobSite(Site):
     def _rename_eval(self, old, new):
         replace_in_records(self.home / "records.db", old, new)
         for kept in list((self.home / "evals").glob(f"{old}.*")):
-            kept.write_text(kept.read_text().replace(old, new).replace(ORIGIN, str(self.root)))
+            kept.write_text(kept.read_text().replace(old, new).replace(ORIGIN, self.root.as_posix()))
             shutil.move(kept, kept.with_stem(new))
 
     def performed(self):

@@ -4,6 +4,7 @@ import signal
 from dataclasses import dataclass
 
 from stored.sites import LATIN1_FOLDER
+from support.signals import KILL
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Trouble:
 
     fail: tuple[str, ...] = ()
     stall: str | None = None
-    stop_with: signal.Signals = signal.SIGKILL  # sent once the run has stalled
+    stop_with: signal.Signals = KILL  # sent once the run has stalled
 
 
 NO_TROUBLE = Trouble()

@@ -13,7 +13,7 @@ from python_calamine import CalamineWorkbook
 from support.scripted import ScriptedServer, last_text
 
 ORIGIN = "/tmp/promptforge-fixture/the folder where the stored runs were made"
-LATIN1_FOLDER = os.fsdecode(b"caf\xe9")  # not every file system takes this name, so it is never checked in
+LATIN1_FOLDER = "caf\udce9"  # not every file system takes this name, so it is never checked in
 
 _USAGE = {"prompt_tokens": 20, "completion_tokens": 5}
 _TOOL_CALLS = {
@@ -68,7 +68,7 @@ class Site:
     def copy_of(cls, fixtures, root):
         for name in ("home", "work"):
             shutil.copytree(fixtures / name, root / name, copy_function=shutil.copyfile)
-        replace_in_records(root / "home" / "records.db", ORIGIN, str(root))
+        replace_in_records(root / "home" / "records.db", ORIGIN, root.as_posix())
         return cls(root)
 
     def __enter__(self):
@@ -79,7 +79,7 @@ class Site:
 
     def parse(self, printed):
         """Printed JSON, with its paths as they were before the copy."""
-        return json.loads(printed.replace(str(self.root), ORIGIN))
+        return json.loads(printed.replace(self.root.as_posix(), ORIGIN))
 
     def performed(self):
         """The model requests, commands and tool calls since the copy. Sorted, since their order is free."""

@@ -40,6 +40,8 @@ def sql(address, statement, *values):
 
 
 def _program(name):
+    if sys.platform == "win32":
+        pytest.skip("these servers are started and crashed in POSIX ways")
     found = shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), *_PLACES]))
     return found or pytest.skip(f"{name} is not installed")
 
