@@ -103,6 +103,7 @@ def test_any_variant_is_compared_with_any_other_as_the_command_would(open_eval):
         expect(numbers(shown)).to_have_text(found)
 
 
+@pytest.mark.usefixtures("either_database")
 def test_the_rows_that_an_edit_changed_are_found_though_they_moved_and_other_evals_came_between(open_eval):
     write_eval(KIND, LABELLED, {"p.md": guessing("cat", "owl", "owl", "fox")})
     apart(cli, "eval", "e.yaml")

@@ -1,18 +1,17 @@
 // A job's rows: a batch's, or those of an eval that has no figures. job_view.py is the other side.
 
-import { addressOf, keepInAddress } from "./address.js";
+import { addressOf } from "./address.js";
 import { element, having, patchChildren, searchBox } from "./dom.js";
 import { grouped } from "./format.js";
 import { columnList, columnsPreview, jobBadge, jobTitles, linkTo, preview, setText, statusChooser } from "./job_parts.js";
 import { LiveRows } from "./live_rows.js";
-import { askServer } from "./source.js";
 
 const ROW_STATUSES = ["done", "failed", "not met", "not judged", "waiting", "stopped", "running", "interrupted", "killed"];
 
 export class JobScreen {
   constructor(address) {
     this.filter = { job: address.job, text: address.text ?? "", status: address.status ?? "" };
-    this.live = new LiveRows("Rows. Enter opens a row's run.", this, address);
+    this.live = new LiveRows("job", "Rows. Enter opens a row's run.", this, address);
     const { rows } = this.live;
     rows.onClick((index) => this.live.select(index));
     rows.root.addEventListener("keydown", (event) => event.key === "Enter" && this.openRun());
@@ -21,8 +20,8 @@ export class JobScreen {
     this.detail = having(element("div#detail"), { tabIndex: 0 });
     const controls = element(
       "div.controls",
-      searchBox("Columns, result, error or #row", this.filter.text, (text) => this.setFilter({ text })),
-      statusChooser(ROW_STATUSES, this.filter.status, (status) => this.setFilter({ status })),
+      searchBox("Columns, result, error or #row", this.filter.text, (text) => this.live.setFilter({ text })),
+      statusChooser(ROW_STATUSES, this.filter.status, (status) => this.live.setFilter({ status })),
     );
     const headings = element("div.row.heading", this.cells("Row", "Status", "Data", "Result or error", "Cost"));
     const table = element("div#timeline", headings, rows.root, this.total);
@@ -31,16 +30,6 @@ export class JobScreen {
 
   start() {
     return this.live.follow(this.root);
-  }
-
-  setFilter(change) {
-    Object.assign(this.filter, change);
-    keepInAddress(change);
-    this.live.restart();
-  }
-
-  ask(window) {
-    return askServer("job", { ...this.filter, ...window });
   }
 
   show({ summary, total, totalText }) {

@@ -1,11 +1,10 @@
 // The list of runs and jobs.
 
-import { addressOf, keepInAddress } from "./address.js";
+import { addressOf } from "./address.js";
 import { button, element, having, searchBox } from "./dom.js";
 import { duration, grouped, moment } from "./format.js";
 import { jobBadge, setText, statusChooser } from "./job_parts.js";
 import { LiveRows } from "./live_rows.js";
-import { askServer } from "./source.js";
 
 const STATUSES = ["running", "done", "not met", "failed", "waiting", "interrupted", "killed"];
 
@@ -19,7 +18,7 @@ export class ListScreen {
 
   constructor(address) {
     this.filter = { text: address.text ?? "", status: address.status ?? "", group: address.group ?? "" };
-    this.live = new LiveRows("Runs. Enter opens one, and Space ticks it for comparing.", this, address);
+    this.live = new LiveRows("entries", "Runs. Enter opens one, and Space ticks it for comparing.", this, address);
     const { rows } = this.live;
     rows.onClick((index, target) => (target.closest(".tick") ? this.tick(index) : this.open(index)));
     rows.root.addEventListener("keydown", (event) => this.onKey(event));
@@ -36,8 +35,8 @@ export class ListScreen {
     this.compare = having(button("#compare", "Compare two", compare), { disabled: true });
     return element(
       "div.controls",
-      searchBox("Name, id or path", this.filter.text, (text) => this.setFilter({ text })),
-      statusChooser(STATUSES, this.filter.status, (status) => this.setFilter({ status })),
+      searchBox("Name, id or path", this.filter.text, (text) => this.live.setFilter({ text })),
+      statusChooser(STATUSES, this.filter.status, (status) => this.live.setFilter({ status })),
       this.compare,
     );
   }
@@ -45,16 +44,6 @@ export class ListScreen {
   start() {
     document.title = "Runs";
     return this.live.follow(this.root);
-  }
-
-  setFilter(change) {
-    Object.assign(this.filter, change);
-    keepInAddress(change);
-    this.live.restart();
-  }
-
-  ask(window) {
-    return askServer("entries", { ...this.filter, ...window });
   }
 
   show({ total }) {

@@ -4,7 +4,7 @@
 import { keepInAddress } from "./address.js";
 import { element, having } from "./dom.js";
 import { Rows } from "./rows.js";
-import { poll } from "./source.js";
+import { askServer, poll } from "./source.js";
 
 const ENTRIES_AT_ONCE = 200; // as in run_list.py
 const ENTRIES_ABOVE = 70;
@@ -15,10 +15,10 @@ export class LiveRows {
   entries = [];
   requests = 0; // only the answer to the last one counts
 
-  // `owner.ask(query)` asks for `Window` in run_list.py, and `owner.drawEntry(entry)` makes a row.
+  // The server gets the `question` with `owner.filter` and a `Window` (run_list.py). `owner.drawEntry(entry)` makes a row.
   // `owner.show(answer)` hears of each answer, and `owner.showChosen(entry)` of the selected entry.
-  constructor(label, owner, address) {
-    this.owner = owner;
+  constructor(question, label, owner, address) {
+    Object.assign(this, { question, owner });
     this.rows = new Rows("listbox", label, this);
     this.rows.current = Number(address.at ?? -1);
     this.chosenId = address.chosen;
@@ -40,8 +40,9 @@ export class LiveRows {
     return this.entryAt(this.rows.current);
   }
 
-  // For another filter.
-  restart() {
+  setFilter(change) {
+    Object.assign(this.owner.filter, change);
+    keepInAddress(change);
     this.select(-1);
     this.rows.root.scrollTop = 0;
     this.refresh();
@@ -54,7 +55,8 @@ export class LiveRows {
     const anchor = isFirst ? this.chosenId : rows.root.scrollTop > 0 ? this.entryAt(top)?.id : null;
     const request = ++this.requests;
     this.isLoading = true;
-    const answer = await this.owner.ask({ start: top - ENTRIES_ABOVE, anchor, anchor_at: top }).finally(() => {
+    const query = { ...this.owner.filter, start: top - ENTRIES_ABOVE, anchor, anchor_at: top };
+    const answer = await askServer(this.question, query).finally(() => {
       if (request === this.requests) this.isLoading = false;
     });
     if (request !== this.requests) return;
