@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 @pytest.mark.skipif(not NVIM, reason="set PROMPTFORGE_NVIM to the nvim program")
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_editing_a_prompt(tmp_path, line_end):
-    manual = (HERE.parents[1] / "docs/editors.md").read_text()
+    manual = (HERE.parents[1] / "docs/check.md").read_text()
     (tmp_path / "init.lua").write_text(re.search(r"```lua\n(.*?)```", manual, re.DOTALL)[1])
     (tmp_path / "notes.md").write_text("# Notes\n\n```lua\nstoer.read(\n```\n")
     text = prompt("return '🙂 ' .. call('### Work')", section("### Work", "return 'done'"))
