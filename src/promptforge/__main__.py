@@ -14,8 +14,14 @@ def main(words: list[str] | None = None) -> None:
     _allow_more_open_files()
     from promptforge.cli import main as commands
 
+    if sys.platform == "win32":
+        from promptforge.cli.windows import set_up_streams
+
+        set_up_streams()
+    takes_only_paths = len(sys.argv) > 1 and sys.argv[1] in ("check", "test", "serve")
     try:
-        commands(words, prog_name="promptforge")
+        # Windows leaves wildcards to the program, but click would also expand them, and `$NAME`, in a prompt's text.
+        commands(words, prog_name="promptforge", windows_expand_args=takes_only_paths)
     finally:
         gc.freeze()  # the process is ending, so a last collection would be wasted
 

@@ -1,13 +1,12 @@
 """Makes the edits that findings are certain of."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
+from promptforge.base.atomic import replacing, why_unwritable
 from promptforge.checks.files import check_files, lines_of
 from promptforge.contract.errors import Finding, usage_error
 from promptforge.contract.spec import worded
@@ -60,20 +59,13 @@ def with_edits(path: Path, source: str, findings: Iterable[Finding]) -> tuple[st
 
 def _replace(path: Path, old: str, new: str) -> None:
     """The file holds either text whole at every moment. A link stays a link, and its target is changed."""
-    target = Path(os.path.realpath(path))
-    if not os.access(target, os.W_OK):  # a rename would replace even a read-only file
+    if not os.access(path, os.W_OK):
         raise usage_error(f"cannot fix {path}: it is read-only")
     try:
-        with tempfile.TemporaryDirectory(prefix=".promptforge-", dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            with draft.open("wb") as file:
-                file.write(new.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            shutil.copymode(target, draft)
-            if target.read_bytes() != old.encode():
+        with replacing(path) as draft:
+            draft.write(new.encode())
+            if path.read_bytes() != old.encode():
                 hint = worded("run the command again", "call it again")
                 raise usage_error(f"cannot fix {path}: it changed while it was being checked", hint)
-            os.replace(draft, target)
     except OSError as error:
-        raise usage_error(f"cannot fix {path}: {error.strerror}") from None
+        raise usage_error(f"cannot fix {path}: {why_unwritable(path, error)}") from None

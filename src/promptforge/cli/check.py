@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from msgspec.structs import asdict
 
+from promptforge.base.paths import relative_path
 from promptforge.base.plain_words import in_plain_words
 from promptforge.base.text import escape_controls, printable
 from promptforge.base.words import counted
@@ -105,4 +106,4 @@ def _annotation(path: Path, finding: Finding) -> str:
 
 def _from_workspace(path: Path) -> str:
     """GitHub reads a path from the repository's root, wherever the step runs."""
-    return click.format_filename(os.path.relpath(path, os.environ.get("GITHUB_WORKSPACE") or None))
+    return click.format_filename(relative_path(path, os.environ.get("GITHUB_WORKSPACE") or os.curdir))

@@ -95,7 +95,7 @@ def command(name: str, is_eval: bool) -> None:
         path = _create_eval(path)
     else:
         _create(path, _STARTERS[path.suffix.lower()].replace("NAME", yaml_scalar(path.stem)))
-    click.echo(f"Run it with: promptforge {'eval' if is_eval else 'run'} {shlex.quote(str(path))}", err=True)
+    click.echo(f"Run it with: promptforge {'eval' if is_eval else 'run'} {shlex.quote(path.as_posix())}", err=True)
 
 
 def _create_eval(named: Path) -> Path:

@@ -1,7 +1,6 @@
 """The operator at the command line, who answers with lines of standard input."""
 
 import asyncio
-import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -72,4 +71,4 @@ def standard_input() -> BinaryIO:
 
 
 def terminal() -> BinaryIO:
-    return open(os.ctermid(), "rb", buffering=0)
+    return open("CONIN$" if sys.platform == "win32" else "/dev/tty", "rb", buffering=0)

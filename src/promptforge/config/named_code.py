@@ -50,7 +50,7 @@ def _named(table: dict[str, Any], folder: Path) -> Iterator[tuple[Path, Path]]:
 
 
 def _shipped_bytecode(source: Path) -> list[Path]:
-    """Python runs this in parent of the source. Its own caches go by the source's time, which no clone preserves."""
+    """Python runs this in place of the source. Its own caches go by the source's time, which no clone preserves."""
     cache = Path(cache_from_source(source))
     if not os.path.isfile(cache) or not os.access(cache, os.R_OK):
         return []

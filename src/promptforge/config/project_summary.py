@@ -1,10 +1,10 @@
 """What a person is shown before trusting a project: every server, key and piece of code that it names."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
 from promptforge.base.json import to_json
+from promptforge.base.paths import relative_path
 from promptforge.config.project import Project
 from promptforge.config.settings import Config, ModelSpec, WebSettings
 from promptforge.config.toml_file import dotted
@@ -93,7 +93,7 @@ def _plugin_facts(project: Project, name: str, table: dict[str, Any]) -> Iterato
     if "python" in table:
         yield "runs", f"{_shown(table['python'])} as Python, with all your rights and keys"
     if files := project.code[name]:
-        yield "code", ", ".join(_shown(os.path.relpath(file, project.folder)) for file in files)
+        yield "code", ", ".join(_shown(relative_path(file, project.folder)) for file in files)
 
 
 def _search_facts(web: WebSettings, table: dict[str, Any]) -> Iterator[_Fact]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from promptforge.base.json import from_json
 from promptforge.base.paths import path_to_text
 from promptforge.base.threads import in_thread
-from promptforge.contract.errors import usage_error
+from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.spec import spelled
 from promptforge.jobs.data.rows import Note
 from promptforge.jobs.released import Ledger
@@ -150,7 +150,12 @@ class BatchFiles:
         notes["tables"] = [*(earlier for earlier in notes.get("tables", []) if earlier != name), name]
         del notes["tables"][:-_REMEMBERED_TABLES]
         await self.record.save()
-        save_file(self.out, rendered)
+        try:
+            save_file(self.out, rendered)
+        except PromptError as error:
+            if any(self.results.numbers()):
+                error.hint = f"the results are safe in {self.lines_path}, and the same batch again will write the table"
+            raise
 
     def _keep_edited_table(self, table: Path, render: Callable[[], bytes]) -> None:
         if not _has_content(table) or holds_results(table):

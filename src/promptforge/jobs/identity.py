@@ -162,7 +162,7 @@ class RowFolders:
 def _folder_digest(folder: Path, left_out: set[str]) -> int:
     records = data_folder().resolve()
     files = (path for path in walk_files(folder) if str(path) not in left_out and not path.is_relative_to(records))
-    return digest([(str(path.relative_to(folder)), content_digest(path)) for path in files])
+    return digest([(path.relative_to(folder).as_posix(), content_digest(path)) for path in files])
 
 
 def _model(model: ModelSpec) -> bytes:

@@ -7,7 +7,6 @@ kill, are dropped, and those rows go on from their records.
 """
 
 import os
-import stat
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -15,8 +14,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, BinaryIO
+from typing import IO, Any
 
+from promptforge.base.atomic import replacing, why_unwritable
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.spec import spelled
@@ -53,7 +53,7 @@ class Results:
 
     def __init__(self, path: Path, source: Source) -> None:
         self.path, self._source = path, source
-        self._file: BinaryIO | None = None  # which holds the lines
+        self._file: IO[bytes] | None = None  # which holds the lines
         self._offsets = array("q", [_NONE]) * len(source.rows)  # of each row's line
         self._failed_before: dict[int, int] = {}  # the offset of a line, by its row's digest
         self._is_tidy = False  # `path` has one line a row, in order, and nothing else
@@ -150,34 +150,25 @@ class Results:
 
         Rows may write into their folders. With `folders_now`, the lines come to stand for those as they were left.
         """
-        target = Path(os.path.realpath(self.path))
         try:
             if not self._is_tidy or folders_now:
-                self._replace(target, folders_now)
+                self._replace(folders_now)
             self.close()
-            self._file, self._is_tidy = target.open("a+b"), True
+            self._file, self._is_tidy = self.path.open("a+b"), True
         except OSError as error:
             raise _unwritable(self.path, error) from None
 
-    def _replace(self, target: Path, folders_now: "array[int] | None") -> None:
-        draft, offsets = target.with_name(f".{target.name}.tmp"), array("q", self._offsets)
-        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o666
-        draft.unlink(missing_ok=True)
-        try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as copy:
-                for number in self.numbers():
-                    offsets[number - 1], self._last_row = copy.tell(), number
-                    text = _numbered(self.text_of(number), number)
-                    if folders_now:
-                        text = _with_folders(text, self._source.row_folders[number - 1], folders_now[number - 1])
-                    copy.write(text)
-                copy.flush()
-                os.fsync(copy.fileno())
-            self.close()
-            draft.replace(target)
-            self._offsets = offsets
-        finally:
-            draft.unlink(missing_ok=True)
+    def _replace(self, folders_now: "array[int] | None") -> None:
+        offsets = array("q", self._offsets)
+        with replacing(self.path, is_locked=True) as copy:
+            for number in self.numbers():
+                offsets[number - 1], self._last_row = copy.tell(), number
+                text = _numbered(self.text_of(number), number)
+                if folders_now:
+                    text = _with_folders(text, self._source.row_folders[number - 1], folders_now[number - 1])
+                copy.write(text)
+            self.close()  # or Windows would not replace it
+        self._offsets = offsets
 
     def _text_at(self, offset: int) -> bytes:
         assert self._file
@@ -189,7 +180,7 @@ class Results:
         self._is_tidy &= number > self._last_row
         self._last_row = number
 
-    def _adopt(self, file: BinaryIO) -> None:
+    def _adopt(self, file: IO[bytes]) -> None:
         moved: dict[int, deque[int]] = defaultdict(deque)  # offsets by digest
         digests, offset = self._source.rows, 0
         file.seek(0)
@@ -333,7 +324,7 @@ def not_results(path: Path, line: int) -> PromptError:
 
 
 def _unwritable(path: Path, error: OSError) -> PromptError:
-    return PromptError("Output", f"cannot write {path}: {error.strerror}")
+    return PromptError("Output", f"cannot write {path}: {why_unwritable(path, error)}")
 
 
 def start_elsewhere() -> str:

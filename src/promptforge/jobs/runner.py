@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from promptforge.base.paths import readable_path
 from promptforge.base.text import shortened
 from promptforge.config.settings import Config
 from promptforge.contract import events
@@ -265,4 +266,4 @@ async def _one_by_one(tasks: Iterator[Task]) -> AsyncIterator[Task]:
 
 
 def name_of(path: str | Path) -> str:
-    return os.fsencode(os.path.basename(os.path.abspath(path))).decode(errors="replace")
+    return readable_path(os.path.basename(os.path.abspath(path)))

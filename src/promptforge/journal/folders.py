@@ -28,7 +28,7 @@ class RunFolder:
         if self._path is None:
             path = folder_of(self._journal, self._run_id)
             try:
-                (make_private_folder(path) / _OWNER_FILE).write_text(self._journal.owners.own_name())
+                (make_private_folder(path) / _OWNER_FILE).write_text(self._journal.owners.own_name(), "ascii")
             except OSError as error:
                 raise PromptError("Output", f"cannot make the folder {path}: {error.strerror}") from None
             self._path = path
@@ -66,5 +66,5 @@ def abandoned_folders(journal: Journal, recorded: Container[str], before: float)
     for folder in journal.folder.glob("runs/*"):
         if RUN_ID.fullmatch(folder.name) and folder.name not in recorded and folder.stat().st_mtime < before:
             owner_file = folder / _OWNER_FILE
-            if not owner_file.exists() or not journal.owners.is_alive(owner_file.read_text()):
+            if not owner_file.exists() or not journal.owners.is_alive(owner_file.read_text("ascii")):
                 yield folder

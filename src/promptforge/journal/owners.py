@@ -50,7 +50,8 @@ class Owners:
         if self._lock:
             self._lock.close()
             self._lock = None
-            (self._folder / self._name).unlink(missing_ok=True)
+            with suppress(OSError):  # on Windows, another process that is probing it has to remove it
+                (self._folder / self._name).unlink()
 
 
 def is_locked(error: Exception) -> bool:

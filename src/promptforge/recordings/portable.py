@@ -2,6 +2,9 @@
 
 A folder is written as a mark such as `<folder>`, and the recording's `paths` says where each mark leads: to a path
 from the recording's own folder, or to `$home` or `$data`. A key becomes `<key>`, and cannot be had back.
+
+On Windows a folder is found with slashes, with backslashes, and with those doubled as in JSON. It comes back with
+slashes, which are right in every kind of text.
 """
 
 import os
@@ -13,8 +16,11 @@ from typing import Any, NamedTuple
 
 from promptforge.base.folders import data_folder
 from promptforge.base.json import map_texts
+from promptforge.base.paths import relative_path, with_slashes
 from promptforge.contract.envelope import with_renewed_nonces
 from promptforge.redaction.secrets import Secrets
+
+_SEPARATORS = ("/", "\\", "\\\\") if os.sep == "\\" else ("/",)
 
 
 class _Mark(NamedTuple):
@@ -48,7 +54,7 @@ def make_portable(
 
 def make_local(data: dict[str, Any], paths: dict[str, str], here: Path, spend: Callable[[int], None]) -> dict[str, Any]:
     """The data with this machine's folders in place of the marks. `spend` is told the length of each."""
-    folders = {mark: _local_folder(place, here) for mark, place in paths.items() if mark}
+    folders = {mark: with_slashes(_local_folder(place, here)) for mark, place in paths.items() if mark}
     if not folders:
         return data
     pattern = re.compile(_any_of(folders))
@@ -61,14 +67,10 @@ def make_local(data: dict[str, Any], paths: dict[str, str], here: Path, spend: C
     return local
 
 
-def relative(path: Path, here: Path) -> str:
-    return Path(os.path.relpath(path, here)).as_posix()
-
-
 def _choose_marks(here: Path, working_folder: Path, source: str, texts: Collection[str]) -> dict[str, _Mark]:
     """A mark for each folder, by its path. One that the file's `source` spells out is the same everywhere: it stays."""
     candidates = [
-        ("folder", working_folder, relative(working_folder, here)),
+        ("folder", working_folder, relative_path(working_folder, here)),
         ("here", here, "."),
         ("data", data_folder(), "$data"),
         ("home", Path.home(), "$home"),
@@ -76,8 +78,9 @@ def _choose_marks(here: Path, working_folder: Path, source: str, texts: Collecti
     marks: dict[str, _Mark] = {}
     for name, folder, place in candidates:
         is_root = folder == folder.parent
-        if not is_root and str(folder) not in marks and not _folder_pattern([str(folder)]).search(source):
-            marks[str(folder)] = _Mark(_unused_mark(name, texts), place)
+        spellings = [with_slashes(folder).replace("/", separator) for separator in _SEPARATORS]
+        if not is_root and str(folder) not in marks and not _folder_pattern(spellings).search(source):
+            marks |= dict.fromkeys(spellings, _Mark(_unused_mark(name, texts), place))
     return marks
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from promptforge.base.paths import relative_path
 from promptforge.base.version import VERSION
 from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, child_of, plain_data, read_yaml
 from promptforge.contract import format1
@@ -19,7 +20,7 @@ from promptforge.contract.source import read_source
 from promptforge.recordings import shapes
 from promptforge.recordings.calls import CallReader
 from promptforge.recordings.places import Place, refuse_repeated_keys
-from promptforge.recordings.portable import make_local, relative
+from promptforge.recordings.portable import make_local
 from promptforge.recordings.recording import Exchange, Failure, Recording, how_to_record_again
 from promptforge.recordings.texts import Allowance, TextReader
 
@@ -92,7 +93,7 @@ def _recording(root: Node, here: Path) -> Recording:
         exchanges = [_tool_call_as_question(exchange) for exchange in exchanges]
     files = {name: _bytes(content, top.at("files", name)) for name, content in document.files.items()}
     return Recording(
-        file=Path(relative((here / document.file).resolve(), Path.cwd())),
+        file=Path(relative_path((here / document.file).resolve(), Path.cwd())),
         folder=None if document.folder is None else here / document.folder,
         setup=_setup(document),
         arguments=document.arguments,

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import msgspec
 
+from promptforge.base.paths import relative_path
 from promptforge.base.version import VERSION
 from promptforge.base.yaml_writer import to_yaml
 from promptforge.contract.effects import program_order
 from promptforge.contract.setup import LEFT_OUT
 from promptforge.recordings import shapes
 from promptforge.recordings.calls import CallWriter
-from promptforge.recordings.portable import make_portable, relative
+from promptforge.recordings.portable import make_portable
 from promptforge.recordings.recording import Exchange, Recording
 from promptforge.recordings.texts import share_texts
 from promptforge.redaction.secrets import Secrets
@@ -39,9 +40,9 @@ def _document(recording: Recording, here: Path) -> shapes.Document:
     return shapes.Document(
         promptforge_recording=shapes.FORMAT,
         written_by=VERSION,
-        file=relative(recording.file.resolve(), here),
-        folder=relative(recording.folder, here) if recording.folder else None,
-        files_from=relative(recording.files_from, here) if recording.files_from else None,
+        file=relative_path(recording.file.resolve(), here),
+        folder=relative_path(recording.folder, here) if recording.folder else None,
+        files_from=relative_path(recording.files_from, here) if recording.files_from else None,
         edition=setup.edition,
         seed=setup.seed,
         started_ms=setup.started_ms,

@@ -325,4 +325,4 @@ def _is_word(value: str) -> bool:
 
 
 def _is_existing_path(value: str) -> bool:
-    return value.startswith("/") and os.path.exists(value)
+    return os.path.isabs(value) and os.path.exists(value)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from promptforge.base.atomic import replace_file
+from promptforge.base.paths import file_below, readable_path
 from promptforge.contract.effects import StoreFiles
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.limits import Limits
@@ -67,7 +68,7 @@ def _named_files(given: Path, skipped: Callable[[str], None]) -> Iterator[tuple[
     base = Path.cwd() if path.is_relative_to(Path.cwd()) else path.parent
 
     def name_of(file: Path) -> str:
-        return os.fsencode(file.relative_to(base).as_posix()).decode(errors="replace")
+        return readable_path(file.relative_to(base))
 
     files = walk_files(path, lambda left_out: skipped(name_of(left_out))) if path.is_dir() else [path]
     for file in files:
@@ -97,10 +98,15 @@ def written_files(before: Mapping[str, bytes], after: StoreFiles) -> dict[str, b
 def save_store(folder: Path, files: StoreFiles) -> None:
     """A model may have chosen these names, so none may lead out of `folder`, through a link or otherwise."""
     root = folder.resolve()
+    saved: dict[str, Path] = {}  # by name in lower case, since Windows and macOS take `A` and `a` for one file
     for name, data in files.items():
-        if not (root / name).resolve().is_relative_to(root):
-            raise PromptError("Output", f"cannot write {folder / name}: it leads out of {folder}")
-        save_file(folder / name, bytes(data))
+        path = file_below(folder, name)
+        if not path.resolve().is_relative_to(root):
+            raise PromptError("Output", f"cannot write {path}: it leads out of {folder}")
+        twin = saved.setdefault(str(path).casefold(), path)
+        if twin is not path and os.path.exists(path) and path.samefile(twin):
+            raise PromptError("Output", f"cannot write {path}: here it is the same file as {twin}, also in the store")
+        save_file(path, bytes(data))
 
 
 def other_content(path: Path, new: bytes) -> bytes | None:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from promptforge.base.paths import file_below
 from promptforge.base.threads import in_thread
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.program import path_of_file
@@ -106,7 +107,8 @@ def _save_output(session: Session) -> bool:
         if spec.output:
             raise PromptError("Vfs", f"the declared output {declared.path} was not written")
         return False
-    path = spec.locate(spec.output) if spec.output else session.folder.path() / Path(declared.path).name
+    name = declared.path.rpartition("/")[2]
+    path = spec.locate(spec.output) if spec.output else file_below(session.folder.path(), name)
     save_file(path, session.outcome.output)
     if not spec.output:
         session.outcome.notes.append(f"Output saved in {path}")
@@ -120,7 +122,9 @@ def _save_store(session: Session, warnings: list[str]) -> bool:
     folder, written = spec.locate(spec.save), written_files(given, store)
     has_replaced = False
     for name in sorted(written):
-        path = folder / name
+        path = file_below(folder, name)
+        if not path.as_posix().endswith(name):
+            warnings.append(f"{name} cannot be a file's name on Windows, so {option} writes it as {path}")
         if (old := other_content(path, written[name])) is not None:
             copy, has_replaced = _keep_copy(session, path, old), True
             if old != spec.files.get(name, old) and path.stat().st_mtime > session.setup.started_ms / 1000:
@@ -128,7 +132,7 @@ def _save_store(session: Session, warnings: list[str]) -> bool:
     save_store(folder, written)
     if has_replaced:
         session.outcome.notes.append(f"The files that {option} replaced are kept in {session.folder.path() / REPLACED}")
-    if deleted := [name for name in given if name not in store and (folder / name).exists()]:
+    if deleted := [name for name in given if name not in store and file_below(folder, name).exists()]:
         warnings.append(
             f"{option} deletes no file, so {folder} still has what the run deleted: {describe_names(deleted)}"
         )

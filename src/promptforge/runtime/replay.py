@@ -1,6 +1,7 @@
 """Runs a file against a recording, with no model, tool, command or question."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from difflib import unified_diff
 from functools import partial
 from heapq import heappop, heappush
@@ -199,12 +200,22 @@ def _spec_for(recording: Recording, given: RunSpec | None) -> RunSpec:
     recorded = recorded_spec(recording, given.program)
     return msgspec.structs.replace(
         given,
-        arguments=given.arguments or recorded.arguments,
+        arguments=_spelled_as_recorded(given.arguments, recorded.arguments) or recorded.arguments,
         input=recorded.input if given.input is None else given.input,
         files=given.files or recorded.files,
         system_text=recorded.system_text,
         origin=recorded.origin,
     )
+
+
+def _spelled_as_recorded(given: Any, recorded: Any) -> Any:
+    """Arguments in which a path that differs from the recorded one only in its separators is the recorded one."""
+    if isinstance(given, Mapping) and isinstance(recorded, Mapping):
+        return {name: _spelled_as_recorded(value, recorded.get(name)) for name, value in given.items()}
+    is_path = isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.isabs(given))
+    if is_path and isinstance(recorded, str) and str(given).replace("\\", "/") == recorded.replace("\\", "/"):
+        return recorded
+    return given
 
 
 def _file_text(data: bytes | None) -> str:

@@ -116,7 +116,7 @@ def _take_standard_streams() -> tuple[TextIO, TextIO]:
     """From here on, whatever a Plugin or a child process prints goes to standard error, and it reads nothing."""
     requests = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
     responses = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
-    with open(os.devnull) as nothing:
+    with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
     return requests, responses

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import stat
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,9 +34,9 @@ def walk_files(folder: Path, skipped: Callable[[Path], None] | None = None, is_s
             pending.pop()
             continue
         path, entry, rules = found
-        is_folder = entry.is_dir(follow_symlinks=False)
+        is_folder = entry.is_dir(follow_symlinks=False) and not _is_junction(entry)
         matched_as = entry.path + "/" if is_folder else entry.path
-        wanted = not entry.name.startswith(".") and not _ignored(matched_as, rules)
+        wanted = not _is_hidden(entry) and not _ignored(matched_as, rules)
         if wanted and is_folder and (is_strict or os.access(entry.path, os.R_OK | os.X_OK)):
             pending.append(_entries(path, Path(entry.path), rules, is_strict))
         elif wanted and _is_file_within(entry, root):
@@ -59,6 +61,20 @@ def _entries(
     with os.scandir(real) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
     return ((shown / entry.name, entry, rules) for entry in entries)
+
+
+def _is_hidden(entry: os.DirEntry[str]) -> bool:
+    """Windows hides by an attribute, as with `Thumbs.db` and the `~$` file beside a document that Office has open."""
+    if sys.platform == "win32" and entry.stat(follow_symlinks=False).st_file_attributes & stat.FILE_ATTRIBUTE_HIDDEN:
+        return True
+    return entry.name.startswith(".")
+
+
+def _is_junction(entry: os.DirEntry[str]) -> bool:
+    """That is Windows' other kind of link to a folder."""
+    if sys.platform == "win32":
+        return entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+    return False
 
 
 def _is_file_within(entry: os.DirEntry[str], root: Path) -> bool:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -17,6 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from promptforge.base.atomic import DRAFT_SUFFIX, replacing
 from promptforge.base.folders import make_private_folder
 from promptforge.contract.effects import EffectError
 from promptforge.documents.search import index
@@ -113,7 +113,8 @@ class Index:
         if path.exists():
             os.utime(path)
         else:
-            _build_at(path, self.files, self.column)
+            with replacing(path, new_mode=0o600) as draft, closing(sqlite3.connect(draft.name)) as database:
+                index.build(database, self.files, self.column)
         _make_room(path)
         return sqlite3.connect(f"{path.as_uri()}?immutable=1&mode=ro", uri=True, check_same_thread=False)
 
@@ -163,17 +164,6 @@ def _digest(files: Mapping[str, bytes], column: str | None) -> str:
     return digest.hexdigest()
 
 
-def _build_at(path: Path, files: Mapping[str, bytes], column: str | None) -> None:
-    descriptor, draft = tempfile.mkstemp(".draft", dir=path.parent)  # which only its owner can read
-    os.close(descriptor)
-    try:
-        with closing(sqlite3.connect(draft)) as database:
-            index.build(database, files, column)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-
-
 def _make_room(in_use: Path) -> None:
     """Removes the indexes that are old, and the least recently used beyond the limit."""
     with suppress(OSError):  # another process is doing the same
@@ -182,7 +172,7 @@ def _make_room(in_use: Path) -> None:
         for status, path in sorted(others, key=lambda other: -other[0].st_mtime):
             age, size = time.time() - status.st_mtime, size + status.st_size
             is_spent = age > _KEPT_SECONDS or size > _MOST_BYTES_ON_DISK
-            if path.suffix == ".draft":  # another process may be building it
+            if path.suffix == DRAFT_SUFFIX:  # another process may be building it
                 is_spent = age > _DRAFT_SECONDS
             if is_spent:
                 path.unlink()

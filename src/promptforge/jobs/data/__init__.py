@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
+from promptforge.base.paths import readable_path
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.plugins import FILES
@@ -101,13 +102,14 @@ class DataSet:
         results = (self._results, f"{self._results}.jsonl")  # a table has the second beside it
         ours = {os.path.realpath(path) for path in (*results, self._spec.program.path)}
         root = self.path.resolve()
-        files = [str(file.relative_to(root)) for file in walk_files(root, skipped.append) if str(file) not in ours]
+        found = (file for file in walk_files(root, skipped.append) if str(file) not in ours)
+        files = [file.relative_to(root).as_posix() for file in found]
         if skipped:
             self._note(f"Skipped {describe_skipped([path.name for path in skipped])}")
         return files
 
     def _folder_row(self, name: str) -> Row:
-        row = Row(file=os.fsencode(name).decode(errors="replace"))
+        row = Row(file=readable_path(name))
         row.columns["file"] = row.file
         if row.file != name:
             row.fault = usage_error("the file's name is not UTF-8")
@@ -122,9 +124,7 @@ class DataSet:
             row.fault = usage_error("the row names no file")
             return row
         named = PurePath(name.strip())
-        row.file = (
-            named.name if named.is_absolute() or ".." in named.parts else named.as_posix()
-        )  # a name for the store
+        row.file = named.name if named.anchor or ".." in named.parts else named.as_posix()  # a name for the store
         if not os.path.isfile(path := self.path.parent / named):
             row.fault = usage_error(f"there is no file {path}", "a name starts from the folder that the data is in")
             return row

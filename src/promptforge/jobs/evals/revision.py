@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from promptforge.base.paths import relative_path
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.spec import spelled
@@ -24,7 +25,7 @@ class Revision:
 
     def read(self, path: Path) -> str:
         """Raises `PromptError` if the revision has no such text file."""
-        name = Path(os.path.relpath(os.path.realpath(path), self._folder)).as_posix()
+        name = relative_path(os.path.realpath(path), self._folder)
         found = self._git("cat-file", "blob", f"{self.commit}:./{name}")
         if found.returncode:
             raise PromptError("Parse", f"there is no file {name}")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from promptforge.base.paths import path_to_text
+from promptforge.base.paths import readable_path
 from promptforge.base.words import counted
 from promptforge.config.settings import Config
 from promptforge.contract.errors import PromptError, install_hint, usage_error
@@ -179,7 +179,7 @@ class Tuning:
         written = self._save(best.program.source) if change.mean > 0 and not change.within_noise else None
         mask = self.evaluation.secrets.mask
         return TuningReport(
-            written=path_to_text(str(written)) if written else None,
+            written=readable_path(written) if written else None,
             held_out=held_out | {"better": change.better, "worse": change.worse},
             paid=self.bound.paid.to_json(),
             score=plan.scores[0].name,
@@ -199,7 +199,7 @@ class Tuning:
 
     def _diff(self, source: str, written: Path | None) -> str:
         old, new = (text.replace("\r\n", "\n").split("\n") for text in (self._program.source, source))
-        names = path_to_text(self._program.path), path_to_text(str(written or "the best rewrite"))
+        names = readable_path(self._program.path), readable_path(written or "the best rewrite")
         return "\n".join(difflib.unified_diff(old, new, *names, lineterm=""))
 
     def _destination(self, number: int) -> Path:

@@ -14,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import psutil
+
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.effects import EffectError
 from promptforge.models.embedded import weights
@@ -103,15 +105,13 @@ def slots_for(files: list[str], window: int, free_bytes: int) -> int:
 
 
 def free_memory() -> int:
-    """The bytes that this process could still take. Where the system does not tell, half of all that it has."""
+    """The bytes that this process could still take."""
     free = 0
-    with suppress(AttributeError, ValueError, OSError):
-        free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-    with suppress(OSError, IndexError, ValueError):
-        free = int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]) * 1024
+    with suppress(OSError):  # a sandbox may hide it
+        free = psutil.virtual_memory().available
     for limit in "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes":  # a container's
         with suppress(OSError, ValueError):
-            free = min(free, int(Path(limit).read_text()))
+            free = min(free, int(Path(limit).read_text("ascii")))
     return free
 
 

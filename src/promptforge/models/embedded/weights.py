@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
+from promptforge.base.atomic import replacing
 from promptforge.base.folders import cache_folder
 from promptforge.base.json import from_json, to_json
 from promptforge.contract.effects import EffectError
@@ -104,7 +105,6 @@ def _converted(target: Path) -> str:
     from promptforge.models.embedded.convert import SOURCE_FILES, convert
 
     sources = [hf_hub_download(TINY, name) for name in SOURCE_FILES]
-    partial = target.with_suffix(".part")  # the lock is ours, so what a killed process left is simply overwritten
-    convert(Path(sources[0]).parent, partial)
-    partial.replace(target)
+    with replacing(target, is_locked=True) as draft:
+        convert(Path(sources[0]).parent, Path(draft.name))
     return str(target)

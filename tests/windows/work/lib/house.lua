@@ -1,0 +1,4 @@
+return {signature = [[
+
+Yours,
+the house]]}
