@@ -1,6 +1,7 @@
 """The records in an SQLite file: its format, its failures and waiting for other writers.
 
-Short reads and all writes happen on the event loop, since they take less time than a trip to a thread.
+Short reads and all writes happen on the event loop, since they take less time than a trip to a thread. A commit costs
+more than a small write, so the runs that write in one pass of the loop share one.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -25,6 +26,8 @@ _BLOCKING_SECONDS = 0.005  # SQLite's own wait holds up the event loop
 _PAUSE_SECONDS = 0.01
 _FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError, MemoryError)
 _UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+
+_Write = tuple[Sequence[Change], Change | None]  # the changes and their check
 
 
 class _Connection:
@@ -46,17 +49,21 @@ class _Connection:
         return self.raw.execute(sql, values).fetchall()
 
     def write(self, changes: Sequence[Change], check: Change | None) -> Row | None:
-        self._forget_owners()
         if len(changes) == 1 and len(changes[0].rows) == 1 and not check:  # as most are, and it needs no BEGIN
-            self.raw.execute(changes[0].sql, changes[0].rows[0])
+            self.query(changes[0].sql, *changes[0].rows[0])
             return None
-        self.raw.execute("BEGIN IMMEDIATE")
+        return self.write_together([(changes, check)])[0]
+
+    def write_together(self, writes: Iterable[_Write]) -> list[Row | None]:
+        self.query("BEGIN IMMEDIATE")
+        answers = []
         with self.raw:
-            for sql, rows in changes:
-                if rows:
-                    self.raw.executemany(sql, rows)
-            found: Row | None = check and self.raw.execute(check.sql, check.rows[0]).fetchone()
-        return found
+            for changes, check in writes:
+                for sql, rows in changes:
+                    if rows:
+                        self.raw.executemany(sql, rows)
+                answers.append(check and self.raw.execute(check.sql, check.rows[0]).fetchone())
+        return answers
 
 
 class SqliteDatabase(Database):
@@ -69,6 +76,8 @@ class SqliteDatabase(Database):
         self._reader: _Connection | None = None  # for other threads, one at a time
         self._reading = threading.Lock()
         self._gave_up = -1.0  # when a wait for the lock last ran out
+        self._is_gathering = False  # from a run's write until the loop's next pass
+        self._gathered: dict[asyncio.Future[list[Row | None]], _Write] = {}
 
     @property
     def owner(self) -> str:
@@ -86,10 +95,33 @@ class SqliteDatabase(Database):
             return self._reader.query(sql, *values)
 
     async def write(self, *changes: Change, check: Change | None = None, is_for_one_run: bool = False) -> Row | None:
+        loop = asyncio.get_running_loop()
+        if not is_for_one_run:
+            self._write_gathered()
+        elif not self._is_gathering:  # a run that is alone does not wait
+            self._is_gathering = True
+            loop.call_soon(self._write_gathered)
+        else:
+            outcome: asyncio.Future[list[Row | None]] = loop.create_future()
+            self._gathered[outcome] = changes, check
+            if answers := await outcome:
+                return answers[0]
         return await self._patiently(lambda connection: connection.write(changes, check))
+
+    def _write_gathered(self) -> None:
+        """If they fail together, they get no answer. Each is then tried alone, and waits or has its own error."""
+        gathered, self._gathered, self._is_gathering = self._gathered, {}, False
+        answers = []
+        if gathered and self._connection:
+            with suppress(Exception):
+                answers = self._connection.write_together(gathered.values())
+        for number, outcome in enumerate(gathered):
+            if not outcome.cancelled():
+                outcome.set_result(answers[number : number + 1])
 
     def write_eventually(self, change: Change) -> None:
         """One attempt will do: whatever this process owns is free once it has ended."""
+        self._write_gathered()
         if self._connection:
             with suppress(*_FAILURES):
                 self._connection.write([change], None)
@@ -118,6 +150,7 @@ class SqliteDatabase(Database):
         return not self.path.exists()
 
     def close(self) -> None:
+        self._write_gathered()
         if self._reader:
             self._reader.raw.interrupt()
         with self._reading:
