@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from inspect import isawaitable
 from pathlib import Path
@@ -52,7 +52,7 @@ class BatchCall:
         self._file, self._data, self._out, self._on_row = file, data, out, options.get("on_row")
         self._given = field_values(BATCH, options) | {"out": out}
         self._hooks, self._callers_loop = (
-            replace(function_hooks(options), on_event=on_event),
+            function_hooks(options).replace(on_event=on_event),
             asyncio.get_running_loop(),
         )
         self._warnings: list[str] = []

@@ -51,8 +51,7 @@ class Callbacks:
     def hooks(self) -> Hooks:
         options, feed = self._options, self._feed
         emit = self._queue_event if feed or options.get("on_event") else None
-        return replace(
-            function_hooks(options),
+        return function_hooks(options).replace(
             operator=self if options.get("ask") or options.get("confirm") else None,
             on_event=emit,
             on_notice=emit,

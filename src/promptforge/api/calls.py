@@ -1,7 +1,7 @@
 """Each call of the API, written once."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -128,7 +128,7 @@ class Calls:
 
         async def start(hooks: Hooks, runtime: inner.Runtime) -> Outcome:
             stopped = await runtime.find(await _id_of(run, runtime))
-            return await runtime.resume(stopped, changes, replace(hooks, answer=answer))
+            return await runtime.resume(stopped, changes, hooks.replace(answer=answer))
 
         with in_python_terms():
             options, typed = self._with_own_model(options), output_type_for(output_type)
@@ -197,7 +197,7 @@ class Calls:
         with in_python_terms():
             options = self._with_own_model(options)
             callbacks = Callbacks({"on_event": options.get("on_event")}, None, None)
-            hooks = replace(function_hooks(options), on_event=callbacks.hooks().on_event)
+            hooks = function_hooks(options).replace(on_event=callbacks.hooks().on_event)
             work = partial(run_eval, Path(path), field_values(EVAL, options), hooks)
             return await callbacks.report_events_of(self._host.use(options.get("config"), work))
 
@@ -206,7 +206,7 @@ class Calls:
         with in_python_terms():
             options = self._with_own_model(options)
             callbacks = Callbacks({"on_event": options.get("on_event")}, None, None)
-            name, hooks = with_writer(writer, replace(function_hooks(options), on_event=callbacks.hooks().on_event))
+            name, hooks = with_writer(writer, function_hooks(options).replace(on_event=callbacks.hooks().on_event))
             work = partial(run_tuning, Path(path), field_values(TUNE, {**options, "writer": name}), hooks)
             return await callbacks.report_events_of(self._host.use(options.get("config"), work))
 

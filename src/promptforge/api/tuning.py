@@ -1,6 +1,6 @@
 """A tuning from Python."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def with_writer(writer: Model, hooks: Hooks) -> tuple[str, Hooks]:
         return writer, hooks
     models = function_hooks({"model": {"(writer)": writer}}).models  # no file can give a role that name
     [name] = models
-    return name, replace(hooks, models={**hooks.models, **models})
+    return name, hooks.replace(models={**hooks.models, **models})
 
 
 async def run_tuning(path: Path, given: Given, hooks: Hooks, runtime: Runtime) -> TuneResult:

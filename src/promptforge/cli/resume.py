@@ -1,7 +1,6 @@
 """`promptforge resume`."""
 
 from contextlib import chdir
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +54,5 @@ def command(
     terminal = Terminal(progress, operator_for(progress, no_input or answer is not None), given["assume_yes"])
     folder = run.spec.folder
     with chdir(folder if folder and folder.is_dir() else "."):  # Python tools work in the process's folder
-        outcome = terminal.run(
-            config, lambda runtime, hooks: runtime.resume(run, changes, replace(hooks, answer=reply))
-        )
+        outcome = terminal.run(config, lambda runtime, hooks: runtime.resume(run, changes, hooks.replace(answer=reply)))
     report(outcome, progress, as_json)

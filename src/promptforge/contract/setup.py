@@ -46,6 +46,9 @@ class ActivePlugin(Struct, frozen=True):
     prelude: str | None = None  # Lua source
 
 
+_DEFAULT_LIMITS = Limits()
+
+
 @dataclass(slots=True)
 class Setup:
     path: str
@@ -53,7 +56,7 @@ class Setup:
     seed: str  # hexadecimal
     started_ms: int
     execution: str  # the id of the run that first had this seed
-    limits: Limits = field(default_factory=Limits)
+    limits: Limits = _DEFAULT_LIMITS
     roles: dict[str, BoundModel] = field(default_factory=dict)
     edition: int = EDITION
 

@@ -28,7 +28,7 @@ _HEADROOM, _GROWTH = 3, 8  # a limit over the longest reply so far, and over a l
 _LIMIT_FIELDS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _FIELDS_THAT_MAY_HOLD_A_LIMIT = {"thinking", "reasoning", "inferenceConfig", "additionalModelRequestFields", "options"}
 
-_provider_of = lru_cache(maxsize=256)(provider_of)  # it is asked for every call
+_provider_of = lru_cache(maxsize=8)(provider_of)  # it is asked for every call
 
 
 class Sample(Struct):

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-_SUMS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost")
-
 
 @dataclass(slots=True)
 class Totals:
@@ -45,7 +43,13 @@ class Totals:
             self.models[model].add(usage)
 
     def to_json(self) -> dict[str, Any]:
-        sums = {name: getattr(self, name) for name in _SUMS}
+        sums: dict[str, Any] = {
+            "calls": self.calls,
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cached_tokens": self.cached_tokens,
+            "cost": self.cost,
+        }
         if self.cache_saving:
             sums["cache_saving"] = self.cache_saving
         if self.unanswered:

@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -143,7 +142,7 @@ class Runner:
             return
         for shared in programs:
             await require_prices(routes_for(shared, self._config), self._runtime.resources.prices)
-        self._hooks = replace(self._hooks, budget=budget)
+        self._hooks = self._hooks.replace(budget=budget)
         if self._parks_rows:  # a row that has yet to start again may have calls with the provider
             submissions = Submissions(self.journal.database)
             for run_id in earlier_costs:
@@ -200,7 +199,7 @@ class Runner:
 
         followers = [self._follower(admission) for admission in self._admissions]
         parked = self._parked = ParkedRows[Task](followers[0], self._hooks.budget) if self._parks_rows else None
-        self._variant_hooks = [replace(self._hooks, on_event=follower, parking=parked) for follower in followers]
+        self._variant_hooks = [self._hooks.replace(on_event=follower, parking=parked) for follower in followers]
         try:
             async with asyncio.TaskGroup() as group:
                 for tasks, admission in zip(variants, self._admissions, strict=True):

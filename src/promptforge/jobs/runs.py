@@ -81,13 +81,13 @@ def with_shared_permits(hooks: Hooks, config: Config, concurrency: int | None) -
     """All the rows, with all their arms, get the limits on model calls and on tools that one run would have."""
     calls = asyncio.Semaphore(concurrency or usual_concurrency(config, config.models.values()))
     actions = asyncio.Semaphore(concurrency or config.limits.concurrency)
-    return replace(hooks, call_permits=calls, action_permits=actions)
+    return hooks.replace(call_permits=calls, action_permits=actions)
 
 
 def without_fallbacks(hooks: Hooks, config: Config) -> Hooks:
     """For an eval, where a fallback's replies would be scored as those of the model that failed."""
     alone = {name: replace(model, fallback=()) for name, model in config.models.items() if model.fallback}
-    return replace(hooks, models={**hooks.models, **alone})
+    return hooks.replace(models={**hooks.models, **alone})
 
 
 async def run_batch_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowResult:
@@ -126,7 +126,7 @@ async def run_eval_row(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> RowResu
         if pass_on:
             pass_on(event)
 
-    outcome = await _after_earlier_evals(runtime, spec, replace(hooks, on_event=count_payments))
+    outcome = await _after_earlier_evals(runtime, spec, hooks.replace(on_event=count_payments))
     if outcome.error and outcome.error.reason == STILL_RUNNING:  # a 0 for that would be no measure of the variant
         raise PromptError("Record", "this eval is running in another process", hint="wait for it", reason=STILL_RUNNING)
     line = outcome.masked().to_json() | {"paid": paid.to_json(), "latencies": outcome.latencies}
@@ -220,5 +220,5 @@ def _was_failed_by_others(call: RecordedCall) -> bool:
 async def _outcome_of(runtime: Runtime, spec: RunSpec, hooks: Hooks) -> Outcome:
     outcomes: list[Outcome] = []
     with suppress(Exception):  # a fault of ours is in the outcome, and must not end the other rows
-        await runtime.run(spec, replace(hooks, on_outcome=outcomes.append))
+        await runtime.run(spec, hooks.replace(on_outcome=outcomes.append))
     return outcomes[0]

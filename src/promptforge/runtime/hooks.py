@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from promptforge.config.settings import ModelSpec, PluginSpec
 from promptforge.contract.effects import Operator
@@ -44,13 +43,12 @@ class Parking(Protocol):
         """The run is about to stop. It can go on when those tasks are done."""
 
 
-@dataclass(frozen=True, slots=True)
-class Hooks:
+class Hooks(Struct, frozen=True):
     operator: Operator | None = None
     on_event: Emit | None = None  # called on the runtime's event loop
     streams_text: bool = False  # whether `on_event` wants each piece of a reply
     on_outcome: Callable[[Outcome], None] | None = None  # called after a cancellation too
-    plugins: Mapping[str, PluginSpec] = field(default_factory=dict)  # beside the configuration's
+    plugins: Mapping[str, PluginSpec] = {}  # beside the configuration's
     tool_loop: asyncio.AbstractEventLoop | None = None  # where Python tools run, if not on the runtime's loop
     budget: "Budget | None" = None  # one that runs share, in place of `max_cost`. It knows their earlier spending
     call_permits: asyncio.Semaphore | None = None  # these two bound the model calls, and the actions, of a job's runs
@@ -58,10 +56,13 @@ class Hooks:
     interruption: Interruption | None = None
     parking: Parking | None = None
     answer: GivenAnswer | None = None  # to the question that a resumed run is waiting at
-    models: Mapping[str, ModelSpec] = field(default_factory=dict)  # beside the configuration's
+    models: Mapping[str, ModelSpec] = {}  # beside the configuration's
     wait_for_reader: Callable[[], Awaitable[None]] | None = None  # before each effect, so that events cannot pile up
     on_notice: Emit | None = None  # for the events of `notices.py`
     before_acting: Callable[[str], Awaitable[None]] | None = None  # given the run's id. It may raise `PromptError`
+
+    def replace(self, **changes: Any) -> Self:
+        return structs.replace(self, **changes)
 
 
 NO_HOOKS = Hooks()

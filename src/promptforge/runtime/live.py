@@ -12,7 +12,7 @@ from promptforge.journal.creation import NewRun
 from promptforge.runtime.outputs import check_destinations
 from promptforge.runtime.packing import pack_spec
 from promptforge.runtime.prepare import add_listed_windows, limits_for, new_setup, with_input_read
-from promptforge.runtime.routes import Routes, routes_for
+from promptforge.runtime.routes import Routes
 from promptforge.runtime.session import Session
 from promptforge.runtime.world import World
 
@@ -35,7 +35,7 @@ async def start(session: Session, replaced: Recording | None = None) -> str:
             origin, edition = earlier.named.origin, earlier.named.edition
 
     setup = session.setup = new_setup(spec, session.run_id, origin, session.hooks.operator is not None, edition)
-    routes = routes_for(spec, config)
+    routes = resources.routes(spec, config)
     setup.limits, setup.roles_fell_back = limits_for(spec, config, routes.models()), routes.fell_back
     client = resources.client(config.limits)
     setup.roles = {role: await client.describe(models[0]) for role, models in routes.of_the_program().items()}

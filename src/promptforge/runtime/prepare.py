@@ -102,8 +102,9 @@ def check_requirements(program: Program, plugins: Activation, roles: Mapping[str
     """Lists every gap at once."""
     gaps = [*_plugin_gaps(program, plugins, config)]
     for label, role in sorted(program.roles.items()):
-        hint = "choose another model with " + worded(f"-m {label}=MODEL", f'`model={{"{label}": MODEL}}`')
-        gaps += [(f"role '{label}': {miss}", role, hint) for miss in _misses(role, roles[label])]
+        for miss in _misses(role, roles[label]):
+            hint = "choose another model with " + worded(f"-m {label}=MODEL", f'`model={{"{label}": MODEL}}`')
+            gaps.append((f"role '{label}': {miss}", role, hint))
     if gaps:
         message = "\n- ".join(["the environment cannot satisfy this prompt:", *(text for text, _, _ in gaps)])
         detail = "\n".join(f"{plugin}: {reason}" for plugin, reason in plugins.failed.items())

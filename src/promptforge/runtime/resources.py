@@ -6,9 +6,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from promptforge.base.environment import environment_state
 from promptforge.base.folders import data_folder
@@ -16,7 +16,7 @@ from promptforge.config.reader import LaidProjects, load_config, may_name_record
 from promptforge.config.settings import RECORDS_VARIABLE, Config, ModelSpec
 from promptforge.contract.errors import PromptError
 from promptforge.contract.limits import Limits
-from promptforge.contract.spec import RunSpec
+from promptforge.contract.spec import RunSpec, current_folder
 from promptforge.cost.forecast import Sample
 from promptforge.cost.prices import PriceList
 from promptforge.journal.journal import Journal
@@ -25,6 +25,7 @@ from promptforge.models.nodes import Endpoints
 from promptforge.plugins.session import SharedServers
 from promptforge.redaction.secrets import Secrets, secrets_of
 from promptforge.runtime.hooks import Hooks
+from promptforge.runtime.routes import Routes, routes_for
 from promptforge.runtime.threads import Workers
 from promptforge.system.processes import Watchdog
 
@@ -33,7 +34,10 @@ if TYPE_CHECKING:
     from promptforge.runtime.deferred.pool import Pool
     from promptforge.runtime.reuse import SharedReplies
 
+T = TypeVar("T")
 ConfirmDownload = Callable[[str], Awaitable[bool]]
+
+_MOST_CACHED = 32
 
 
 class Resources:
@@ -48,7 +52,9 @@ class Resources:
         self.samples: dict[Hashable, Sample] = defaultdict(Sample)  # by a call's place and model
         self.resting: dict[ModelSpec, float] = {}  # until when each model that failed goes behind its fallbacks
         self._given_config = config
-        self._secrets: tuple[Config, object, Secrets] | None = None
+        self._cache: dict[Hashable, Any] = {}
+        self._cache_config: Config | None = None
+        self._cache_environment: object = None
         self._projects: LaidProjects = {}
         self._confirm_download = confirm_download
         self._clients: dict[tuple[int, float], ModelClient] = {}
@@ -93,12 +99,28 @@ class Resources:
         return SharedReplies(self.journal)
 
     def secrets(self, config: Config, models: Iterable[ModelSpec]) -> Secrets:
-        """Kept for the next run with the same sources, since finding them takes a tenth of a run."""
         own_models = tuple(models)
-        other_sources = own_models, environment_state()
-        if not self._secrets or self._secrets[0] is not config or self._secrets[1] != other_sources:
-            self._secrets = config, other_sources, secrets_of(config, own_models)
-        return self._secrets[2]
+        return self._cached(config, own_models, partial(secrets_of, config, own_models))
+
+    def routes(self, spec: RunSpec, config: Config) -> Routes:
+        if spec.vibe_config:  # that file may have changed
+            return routes_for(spec, config)
+        choice = spec.program, spec.models, spec.embeddings, spec.folder or current_folder()
+        return self._cached(config, choice, partial(routes_for, spec, config))
+
+    def _cached(self, config: Config, key: Hashable, find: Callable[[], T]) -> T:
+        """For what a job's rows have in common, while the configuration and the environment stay as they are."""
+        environment = environment_state()
+        if (
+            config is not self._cache_config
+            or environment != self._cache_environment
+            or len(self._cache) > _MOST_CACHED
+        ):
+            self._cache, self._cache_config, self._cache_environment = {}, config, environment
+        if key not in self._cache:
+            self._cache[key] = find()
+        found: T = self._cache[key]
+        return found
 
     def deferred_pool(self) -> "Pool":
         from promptforge.runtime.deferred.pool import Pool

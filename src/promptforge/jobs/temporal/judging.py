@@ -61,17 +61,17 @@ class Checks(Struct, forbid_unknown_fields=True):
 
 
 def workers_verdict(line: Line, fail_if: str) -> Verdict | None:
-    if not (found := line.get(JUDGED, {}).get(_name_of(fail_if))):
+    if JUDGED not in line or not (found := line[JUDGED].get(_name_of(fail_if))):
         return None
     return Verdict(found["word"], found["error"] and _error_from(found["error"]), found["warning"])
 
 
 def workers_score(line: Line, score: LuaScore) -> Scored | None:
     """Raises the error that the score met there."""
+    if JUDGED not in line or not (found := line[JUDGED].get(_name_of(score.text))):
+        return None
     from promptforge.jobs.evals.scores import Scored
 
-    if not (found := line.get(JUDGED, {}).get(_name_of(score.text))):
-        return None
     if "error" in found:
         raise _error_from(found["error"])
     return Scored(found["value"], found["compared"])

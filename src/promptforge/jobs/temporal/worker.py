@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -124,10 +123,10 @@ class _Orders:
             uses = (batch_uses if order.kind == BATCH else eval_uses)(spec, self._config)
             if order.uses is None:
                 return await self._description(spec, uses)
-            hooks = replace(self._hooks, budget=spending.budget_for(spec, order), on_event=spending.on_event)
+            hooks = self._hooks.replace(budget=spending.budget_for(spec, order), on_event=spending.on_event)
             run = self._run_batch_row if order.kind == BATCH else self._run_eval_row
             guard = _FirstToAct(self._link, order.kind, spec.assume_yes)
-            result = await run(spec, replace(hooks, before_acting=guard.check), uses, order.uses)
+            result = await run(spec, hooks.replace(before_acting=guard.check), uses, order.uses)
             result = await self._judged_if_masked(result, order, spec)
         except PromptError as error:
             return Answer(refusal=error.to_json())
