@@ -173,3 +173,20 @@ def test_a_wide_fanout_is_not_held_to_a_small_allowance_of_open_files(file):
         words = [*PROGRAM, "run", path, "--concurrency=150", "--config", file(server.config(), "c.toml")]
         done = subprocess.run(words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, allowance), **PIPED)
     assert (done.stdout, done.stderr) == ("150\n", "")
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)], ids=str
+)
+def test_a_terminal_can_decline_colour(file, setting, is_coloured):
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | setting
+    subprocess.run([*PROGRAM, "run", file(prompt("error('no')"))], stdout=theirs, stderr=theirs, env=env)
+    os.close(theirs)
+    screen = b""
+    with suppress(OSError):
+        while piece := os.read(ours, 4096):
+            screen += piece
+    os.close(ours)
+    assert b"error:" in screen
+    assert (b"\x1b[31m" in screen) == is_coloured

@@ -79,7 +79,7 @@ class Progress:
     def clear(self) -> None:
         if self._drawn:
             self._drawn = ""
-            click.echo(_CLEAR_LINE, err=True, nl=False)
+            click.echo(_CLEAR_LINE, err=True, nl=False, color=True)  # or NO_COLOR would drop this code too
 
     def summarise(self, outcome: Outcome) -> None:
         if self.is_live and outcome.run:
@@ -111,7 +111,7 @@ class Progress:
         line = self._status_line()
         if line != self._drawn and not self._hushed:
             self._drawn = line
-            click.echo(_CLEAR_LINE + click.style(line, dim=True), err=True, nl=False)
+            click.echo(_CLEAR_LINE + click.style(line, dim=True), err=True, nl=False, color=True)
 
     def _status_line(self) -> str:
         from rich.cells import cell_len, set_cell_size
