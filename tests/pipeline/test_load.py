@@ -98,6 +98,32 @@ def test_likely_mistakes_are_warned_about(faulty, warning):
     assert warning in found.message
 
 
+@pytest.mark.parametrize("tag", ["GUESTS", "guest", "guests."])
+def test_a_misspelt_tag_is_warned_about(tag):
+    source = source_of(step(tag, "value", "Ada"), step("greeting", "value", "{v}", val("v", "guests")))
+    (found,) = parse_pipeline(source, "t", Limits()).warnings
+    assert (found.code, found.hint) == ("misspelt-tag", f"did you mean `{tag}`?")
+
+
+def test_a_misspelt_argument_is_warned_about():
+    args = [{"name": "language", "input": "string"}]
+    source = source_of(step("a", "value", "{v}", val("v", "langauge")), args=args)
+    assert [found.code for found in parse_pipeline(source, "t", Limits()).warnings] == ["misspelt-tag"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [step("guests", "value", "Ada"), step("b", "value", "{v}{w}", val("v", "guest"), val("w", "guests"))],
+        [step("a", "value", "{v}", val("v", "guest")), step("guests", "value", "{v}", val("v", "a"))],
+        [step("prune", "value", "x"), step("b", "value", "{v}", val("v", "true"))],
+    ],
+    ids=["the tag is read", "the tag comes later", "little alike"],
+)
+def test_text_that_resembles_a_tag_is_otherwise_left_alone(steps):
+    assert parse_pipeline(source_of(*steps), "t", Limits()).warnings == []
+
+
 def test_a_flag_whose_default_is_true_is_warned_about():
     source = source_of(args=[{"name": "dry_run", "input": "bool", "default": True}])
     (found,) = parse_pipeline(source, "t", Limits()).warnings

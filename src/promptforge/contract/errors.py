@@ -159,9 +159,9 @@ def install_hint(extra: str) -> str:
     return f"install promptforge-py with its `{extra}` extra: pip install '.[{extra}]' in a clone"
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+def did_you_mean(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
     from difflib import get_close_matches
 
     by_lower_case = {choice.lower(): choice for choice in islice(choices, _MOST_CHOICES)}
-    nearest = get_close_matches(word[:200].lower(), by_lower_case, n=1)
+    nearest = get_close_matches(word[:200].lower(), by_lower_case, n=1, cutoff=likeness)
     return f"did you mean `{by_lower_case[nearest[0]]}`?" if nearest else None

@@ -13,7 +13,9 @@ _OfNames = Literal["unknown-global", "unknown-field", "unset-field", "read-only"
 _OfModels = Literal["unknown-role", "no-model", "unasked-model", "ignored-options"]
 _OfDeclarations = Literal["unknown-tool", "unknown-plugin", "undeclared-plugin", "name-clash", "unwritten-output"]
 _OfCalls = Literal["bad-argument", "child-arguments"]
-_OfPipelines = Literal["unknown-key", "unresolved-tag", "lone-braces", "lost-braces", "value-as-code", "stray-dollar"]
+_OfPipelines = Literal[
+    "unknown-key", "misspelt-tag", "unresolved-tag", "lone-braces", "lost-braces", "value-as-code", "stray-dollar"
+]
 
 FindingCode = Literal[
     _Firm, _General, _OfMarkdown, _OfProse, _OfFlow, _OfNames, _OfModels, _OfDeclarations, _OfCalls, _OfPipelines

@@ -30,6 +30,7 @@ from promptforge.pipeline.values import OperatorError, regex_search
 _RESERVED = ("query_", "system_")
 _TAG_PREFIXES = ("tag_", "arg_", *_RESERVED)
 _INSPECTORS = "the inspect operators are " + ", ".join(name for name, each in OPERATORS.items() if each.inspects)
+_MOST_UNREAD = 20  # each is compared with every word, and an editor checks at each keystroke
 
 Findings = Iterator[Finding]
 Located = Scalar | Action | Argument
@@ -62,6 +63,7 @@ class Validator:
         for check in (self.sources, self.off_source, self.operator_arguments):
             for action in self.pipeline.actions:
                 yield from check(action)
+        yield from self.misspelt_tags()
 
     def unresolved_tags(self) -> Findings:
         """Each `{tag}` in an operator's argument that names a step which has not run by then.
@@ -267,6 +269,21 @@ class Validator:
             nearest = did_you_mean(data.text, sorted(self.pipeline.tags | PROVIDERS))
             hint = nearest or "name an argument, a step's tag or a provider"
             yield _error(data, f"{subject} references unknown tag '{data.text}'.", hint)
+
+    def misspelt_tags(self) -> Findings:
+        """Each `data` that is taken for text, though it is much like an argument or earlier step that nothing reads."""
+        actions = self.pipeline.actions
+        read = {source.text for action in actions for source in action.sources()}
+        read.update(word for action in actions for pipe in action.pipes() for word in braced_words(pipe.text))
+        unread = [arg.name for arg in self.pipeline.args if arg.name not in read]
+        for action in actions:
+            for data in (candidate.data for candidate in action.candidates if candidate.data):
+                is_text = data.text not in self.pipeline.tags and not data.text.startswith(_TAG_PREFIXES)
+                if unread and is_text and (hint := did_you_mean(data.text, unread[-_MOST_UNREAD:], likeness=0.8)):
+                    message = f"{action.label}: '{data.text}' names no tag, so it is taken as text."
+                    yield _warning(data, message, hint, "misspelt-tag")
+            if action.tag not in read:
+                unread.append(action.tag)
 
     def operator_arguments(self, action: Action) -> Findings:
         local = {candidate.name.text for candidate in action.candidates}

@@ -82,7 +82,7 @@ def _above_breaks(usage: PromptUsage) -> Iterator[Finding]:
             if prose is None or prose.above_break is None:
                 continue
             if (place := _start_of_words(prose.above_break)) and reads_prose(usage, section, block):
-                message = "this text is never sent to the model: `prose` starts below the last --- line"
+                message = "this text is never sent to the model: `prose` starts below the last --- or *** line"
                 hint = "remove that line to send it, or put the text between <!-- and --> if it is a note"
                 yield Finding("warning", message, *place, hint, code="unsent-prose")
 
