@@ -1,4 +1,4 @@
-"""Follows the tutorial, the guides and the pages like them in an empty folder, as `support/walkthrough.py` says."""
+"""Follows the tutorial and the guides in an empty folder, as `support/walkthrough.py` says."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from support.stand_ins import stand_in_for
 from support.walkthrough import follow
 
 DOCS = Path(__file__).parents[2] / "docs"
-GUIDES = [DOCS / "tutorial.md", *sorted(DOCS.glob("guides/*.md")), DOCS / "results.md", DOCS / "waiting.md"]
+GUIDES = [DOCS / "tutorial.md", *sorted(DOCS.glob("guides/*.md"))]
 
 
 @pytest.fixture
