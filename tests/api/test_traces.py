@@ -11,9 +11,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from support.recorded import asking, fanning
 
 import promptforge
@@ -22,14 +19,9 @@ KEY = "sk-made-up-0123456789abcdefghij"
 LOOKS = asking("return models.infer('secret words ' .. tools.call('a/b/look'))", front="plugins: [a/b]")
 
 
-@pytest.fixture
-def spans(monkeypatch):
-    """The process's own provider can be set only once, so this one stands in for it."""
-    provider, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    return exporter.get_finished_spans
 
 
 def look() -> str:

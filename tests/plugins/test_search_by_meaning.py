@@ -89,6 +89,13 @@ def test_a_paraphrase_is_found_paid_for_and_on_record_without_vectors(server, gi
     assert "index a nil" in run_json(*words, "vacation allowance", "--embeddings", "none")["error"]["message"]
 
 
+def test_a_trace_calls_embeddings_by_their_own_name(server, given, spans):
+    file, _, folder = given(FIND)
+    promptforge.run(file, "vacation", files=[folder])
+    operations = [(span.name, span.attributes.get("gen_ai.operation.name")) for span in spans()]
+    assert operations.count(("embeddings embedder", "embeddings")) == 2
+
+
 def test_a_rare_word_wins_among_passages_of_one_meaning(server, given):
     files = {"a.md": "An error, E1000.", "b.md": "E4012 is an error of the laptop.", "c.md": "A holiday."}
     assert run_json(*given(FIND, files), "error E4012")["result"] == "d/b.md"

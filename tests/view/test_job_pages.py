@@ -245,9 +245,10 @@ def test_a_tuning_is_one_entry_with_what_it_paid(server, private_home, visit, st
     (private_home / "config.toml").write_text("".join(model.replace("mock-model", name) for name in ("small", "big")))
     server.script = simulated
     write_task(tickets(30))
-    paid = apart(cli_json, "tune", "e.yaml", "--writer", "big")["paid"]
+    tuned = apart(cli_json, "tune", "e.yaml", "--writer", "big")
     page = visit(start_viewer())
-    expect(page.locator("#rows .calls")).to_have_text([f"{paid['calls']:,}"])
+    expect(page.locator("#rows .calls")).to_have_text([f"{tuned['paid']['calls']:,}"])
+    expect(page.locator("#rows")).to_contain_text(f"Wrote {tuned['written']}, whose gain is more than noise")
     page.click("#rows .title")
     expect(page.locator("#detail dt").first).to_have_text("variant")
 

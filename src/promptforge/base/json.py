@@ -24,6 +24,16 @@ def to_indented_json(value: Any) -> str:
     return msgspec.json.format(to_json(value)).decode()
 
 
+def as_text(value: Any) -> str:
+    """A text as it is, and any other value as its JSON."""
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
+def cell_text(value: Any) -> str:
+    """As `as_text`, but a missing value is empty."""
+    return "" if value is None else as_text(value)
+
+
 def from_json(text: str | bytes | bytearray | memoryview) -> Any:
     """Raises `ValueError` for anything that is not one JSON value."""
     try:

@@ -24,7 +24,7 @@ def duration(seconds: float) -> str:
 
 
 def cost_text(cost: float | None) -> str:
-    return "cost unknown" if cost is None else dollars(cost)
+    return "unknown" if cost is None else dollars(cost)
 
 
 def spending(usage: Mapping[str, Any]) -> str:
@@ -35,7 +35,7 @@ def spending(usage: Mapping[str, Any]) -> str:
         f"{usage['cached_tokens']:,} cached" if usage.get("cached_tokens") else "",
         "" if out is None else f"{out:,} out",
         f"{usage['reasoning_tokens']:,} reasoning" if usage.get("reasoning_tokens") else "",
-        cost_text(usage.get("cost")),
+        "cost unknown" if usage.get("cost") is None else dollars(usage["cost"]),
     ]
     return ", ".join(filter(None, parts))
 

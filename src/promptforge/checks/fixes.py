@@ -9,7 +9,7 @@ from typing import NamedTuple
 from promptforge.base.atomic import replacing, why_unwritable
 from promptforge.checks.files import check_files, lines_of
 from promptforge.contract.errors import Finding, usage_error
-from promptforge.contract.spec import worded
+from promptforge.contract.spec import try_again
 
 _MOST_ROUNDS = 1000  # each round removes an old form, so this only guards against a faulty rule
 
@@ -65,7 +65,7 @@ def _replace(path: Path, old: str, new: str) -> None:
         with replacing(path) as draft:
             draft.write(new.encode())
             if path.read_bytes() != old.encode():
-                hint = worded("run the command again", "call it again")
+                hint = try_again()
                 raise usage_error(f"cannot fix {path}: it changed while it was being checked", hint)
     except OSError as error:
         raise usage_error(f"cannot fix {path}: {why_unwritable(path, error)}") from None

@@ -10,7 +10,7 @@ from promptforge.base.text import printable
 from promptforge.base.words import counted
 from promptforge.cli import options
 from promptforge.cli.findings import print_findings
-from promptforge.cli.progress import describe_collecting
+from promptforge.cli.progress import job_interruption
 from promptforge.cli.projects import config_for
 from promptforge.cli.running import run_until_signal, with_runtime
 from promptforge.cli.show import print_error, print_note
@@ -21,7 +21,6 @@ from promptforge.formats import load_program
 from promptforge.jobs.batch import Batch, BatchSummary
 from promptforge.jobs.status import verdict_lines
 from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.options import job_spec, run_spec
 from promptforge.runtime.runtime import Runtime
 
@@ -45,7 +44,7 @@ def command(file: Path, data: Path, dry_run: bool, **given: Any) -> None:
     config = config_for(given["config"], file.parent)
     program = load_program(file, config.limits)
     print_findings(program, config)
-    interruption = Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))
+    interruption = job_interruption()
     shared, job = run_spec(program, given, config.limits), job_spec(given)
     batch = Batch(shared, data, job, config, Hooks(interruption=interruption), print_note)
     if dry_run:

@@ -10,7 +10,7 @@ import click
 from promptforge.cli import options
 from promptforge.cli.eval_report import EvalProgress, print_report
 from promptforge.cli.findings import print_findings
-from promptforge.cli.progress import describe_collecting
+from promptforge.cli.progress import job_interruption
 from promptforge.cli.projects import config_for
 from promptforge.cli.running import run_until_signal
 from promptforge.cli.show import print_json, print_note
@@ -18,7 +18,6 @@ from promptforge.contract.spec import EVAL
 from promptforge.jobs.evals.evaluation import Evaluation
 from promptforge.jobs.evals.report import Report
 from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.runtime import Runtime
 from promptforge.view.eval_outputs import check_outputs, save_outputs
 
@@ -34,7 +33,7 @@ def command(file: Path, as_json: bool, **given: Any) -> None:
     the figures cannot be trusted, and otherwise 3 if a variant falls short of `require` or a score fell --against REV.
     """
     config = config_for(given["config"], file.parent)
-    interruption = Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))
+    interruption = job_interruption()
     evaluation = Evaluation(file, given, config, Hooks(interruption=interruption), print_note)
     check_outputs(evaluation)
     for program in evaluation.plan.programs:

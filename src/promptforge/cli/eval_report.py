@@ -1,19 +1,18 @@
 """What a terminal shows of an eval: its progress, and then its figures."""
 
 import time
-from typing import Any, Self
+from typing import Self
 
 import click
 
 from promptforge.base.text import printable
 from promptforge.base.words import counted
-from promptforge.cli.show import can_redraw, print_note, print_table
+from promptforge.cli.progress import REPORT_SECONDS, new_bars
+from promptforge.cli.show import print_note, print_table
 from promptforge.jobs.evals.evaluation import Evaluation
 from promptforge.jobs.evals.report import Report
 from promptforge.jobs.evals.summary import caveats, conclusions, failings, tables_of
 from promptforge.jobs.results import Line
-
-REPORT_SECONDS = 30
 
 
 class EvalProgress:
@@ -25,7 +24,7 @@ class EvalProgress:
         self._counts, self._sums = [0] * len(self._variants), [0.0] * len(self._variants)
         self._scored = [0] * len(self._variants)
         self._reported = time.monotonic()
-        self._bars = new_bars() if can_redraw() else None
+        self._bars = new_bars()
 
     def __enter__(self) -> Self:
         if self._bars:
@@ -49,15 +48,6 @@ class EvalProgress:
         elif time.monotonic() - self._reported > REPORT_SECONDS:
             self._reported = time.monotonic()
             print_note(f"{sum(self._counts):,} of {counted(self._total, 'run')} scored")
-
-
-def new_bars() -> Any:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-    label, figures = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[figures]}"))
-    columns = (label, BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), figures)
-    return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5)
 
 
 def print_report(report: Report) -> None:

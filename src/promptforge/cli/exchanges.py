@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from promptforge.base.json import to_json
+from promptforge.base.json import as_text, to_json
 from promptforge.base.words import counted
 from promptforge.contract.effects import TRAITS
 
@@ -55,6 +55,6 @@ def _part_text(part: dict[str, Any]) -> str:
 
 def labelled(label: str, value: Any) -> Iterator[str]:
     """Lines after the first are barred, so that a text cannot pass for a label."""
-    first, *rest = (value if isinstance(value, str) else to_json(value).decode()).split("\n")
+    first, *rest = as_text(value).split("\n")
     yield f"{label} {first}"
     yield from (f"  | {line}" for line in rest)

@@ -6,16 +6,20 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
 from promptforge.base.text import printable
 from promptforge.base.words import counted, dollars, spending
-from promptforge.cli.show import can_redraw, located
+from promptforge.cli.show import can_redraw, located, print_note
 from promptforge.contract import events
 from promptforge.contract.program import Program
 from promptforge.cost.usage import Totals
+from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.outcome import Outcome
+
+REPORT_SECONDS = 30  # between the lines of a job that has no bars
 
 _REDRAW_SECONDS = 0.1
 _KEPT_TEXT = 300
@@ -33,6 +37,24 @@ def describe_usage(usage: Totals) -> str:
 def describe_collecting(count: int, seconds: float) -> str:
     replies = "1 reply that is" if count == 1 else f"{count:,} replies that are"
     return f"Waiting up to {seconds:g} s for {replies} paid for already. Ctrl-C stops at once."
+
+
+def job_interruption() -> Interruption:
+    """One that says once what all the rows are waiting for."""
+    return Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))
+
+
+def new_bars() -> Any:
+    """The bars of a job, each with a label and `figures`. None where they cannot be redrawn."""
+    if not can_redraw():
+        return None
+    from rich import progress
+    from rich.console import Console
+
+    label = progress.TextColumn("{task.description}", markup=False)
+    figures = progress.TextColumn("{task.fields[figures]}", markup=False)
+    columns = label, progress.BarColumn(20), progress.MofNCompleteColumn(), progress.TimeRemainingColumn(), figures
+    return progress.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5)
 
 
 class Progress:

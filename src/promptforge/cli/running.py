@@ -18,7 +18,7 @@ from promptforge.cli.progress import Progress
 from promptforge.cli.show import exit_status, located, print_error, print_json, print_note, print_result
 from promptforge.config.settings import Config
 from promptforge.contract.effects import Operator
-from promptforge.contract.errors import PromptError, interrupted
+from promptforge.contract.errors import VERDICT_STATUS, PromptError, interrupted
 from promptforge.contract.events import Emit
 from promptforge.runtime.hooks import Hooks
 from promptforge.runtime.in_flight import Interruption
@@ -30,7 +30,6 @@ from promptforge.runtime.waiting import TOOL_FAILURE
 T = TypeVar("T")
 
 CTRL_C = "Ctrl-C"
-VERDICT_STATUS = 3
 _MAY_PASS = ("Cancelled", "Limit", "Record")  # failures that trying again may get past, besides an effect's
 
 

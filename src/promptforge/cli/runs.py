@@ -72,7 +72,7 @@ def _write_data_set(file: Path, out: Path, limit: int | None) -> None:
 def _row(run: dict[str, Any]) -> tuple[str, ...]:
     usage = run["usage"] or {}
     seconds = "-" if run["seconds"] is None else duration(run["seconds"])
-    cost = cost_text(usage.get("cost")).removeprefix("cost ") if usage.get("calls") or usage.get("cost") else "-"
+    cost = cost_text(usage.get("cost")) if usage.get("calls") or usage.get("cost") else "-"
     name = " ".join(run["name"].split())
     return run["id"], local_time(run["started"]), run["status"], seconds, str(usage.get("calls", "-")), cost, name
 

@@ -9,7 +9,7 @@ import click
 
 from promptforge.base.json import to_json
 from promptforge.base.text import printable
-from promptforge.contract.errors import PromptError
+from promptforge.contract.errors import FAILED_STATUS, INTERRUPTED_STATUS, USAGE_STATUS, PromptError
 
 _EXCERPT_WIDTH = 120
 _COLOURS = {"error": "red", "warning": "yellow"}
@@ -75,7 +75,7 @@ def print_note(text: str) -> None:
 
 
 def exit_status(error: PromptError | None) -> int:
-    return {"Usage": 2, "Cancelled": 130}.get(error.kind, 1) if error else 0
+    return {"Usage": USAGE_STATUS, "Cancelled": INTERRUPTED_STATUS}.get(error.kind, FAILED_STATUS) if error else 0
 
 
 def print_json(value: Any) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from promptforge.base.plain_words import in_plain_words
-from promptforge.cli.progress import describe_usage
-from promptforge.cli.show import can_redraw, print_note
+from promptforge.cli.progress import REPORT_SECONDS, describe_usage, new_bars
+from promptforge.cli.show import print_note
 from promptforge.jobs.batch import BatchSummary
 from promptforge.jobs.data.rows import Row
 from promptforge.jobs.results import Line
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _REDRAW_SECONDS = 0.1
-_REPORT_SECONDS = 30
 _SHOWN_FAILURES = 20
 _SHOWN_CHARACTERS = 500
 
@@ -28,11 +27,11 @@ class BatchProgress:
         self._summary, self._out = summary, out
         self._failures = 0
         self._started = self._shown = time.monotonic()
-        self._bar = _new_bar() if can_redraw() else None
+        self._bar = new_bars()
 
     def __enter__(self) -> Self:
         if self._bar:
-            self._bar.add_task("", total=self._summary.rows, completed=self._summary.earlier)
+            self._bar.add_task("", total=self._summary.rows, completed=self._summary.earlier, figures="")
             self._bar.start()
         return self
 
@@ -45,7 +44,7 @@ class BatchProgress:
         if row_status(line) in ("failed", "waiting"):  # the batch itself tells of the budget
             self._failures += 1
             self._show_failure(task.number, task.row, line["error"])
-        if time.monotonic() - self._shown > (_REDRAW_SECONDS if self._bar else _REPORT_SECONDS):
+        if time.monotonic() - self._shown > (_REDRAW_SECONDS if self._bar else REPORT_SECONDS):
             self._shown = time.monotonic()
             if self._bar:
                 self._draw(self._bar)
@@ -64,8 +63,8 @@ class BatchProgress:
 
     def _draw(self, bar: "Progress") -> None:
         summary = self._summary
-        description = f"{summary.failed:,} failed, {self._pace()}"
-        bar.update(bar.task_ids[0], completed=summary.rows - summary.left, description=description)
+        figures = f"{summary.failed:,} failed, {self._pace()}"
+        bar.update(bar.task_ids[0], completed=summary.rows - summary.left, figures=figures)
 
     def _report(self) -> None:
         text = counts_text(self._summary.to_json())
@@ -74,11 +73,3 @@ class BatchProgress:
     def _pace(self) -> str:
         rate = (self._summary.succeeded + self._summary.failed) / max(time.monotonic() - self._started, 1e-3)
         return f"{rate:,.1f} rows/s, {describe_usage(self._summary.usage)}"
-
-
-def _new_bar() -> "Progress":
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    columns = (BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), "{task.description}")
-    return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5)

@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any, Self
 
 import click
+import msgspec
 
 from promptforge.base.text import printable
 from promptforge.base.words import cost_text, counted
 from promptforge.cli import options
-from promptforge.cli.eval_report import REPORT_SECONDS, new_bars
 from promptforge.cli.findings import print_findings
-from promptforge.cli.progress import describe_collecting
+from promptforge.cli.progress import REPORT_SECONDS, job_interruption, new_bars
 from promptforge.cli.projects import config_for
 from promptforge.cli.running import run_until_signal
-from promptforge.cli.show import can_redraw, print_json, print_note, print_table
+from promptforge.cli.show import print_json, print_note, print_table
 from promptforge.contract.spec import TUNE
 from promptforge.jobs.evals.summary import paid_now
+from promptforge.jobs.status import tuning_verdict
 from promptforge.jobs.tuning.bound import USUAL_CALLS
 from promptforge.jobs.tuning.tuning import Progress, Tuning, TuningReport
 from promptforge.runtime.hooks import Hooks
-from promptforge.runtime.in_flight import Interruption
 from promptforge.runtime.runtime import Runtime
 
 _DIFF_COLOURS = {"+": "green", "-": "red"}
@@ -43,7 +43,7 @@ def command(file: Path, as_json: bool, **given: Any) -> None:
     than noise. After a stop, run the command again to go on.
     """
     config = config_for(given["config"], file.parent)
-    interruption = Interruption(lambda count, seconds: print_note(describe_collecting(count, seconds)))
+    interruption = job_interruption()
     tuning = Tuning(file, given, config, Hooks(interruption=interruption), print_note)
     print_note(tuning.announcement)
     for program in tuning.evaluation.plan.programs:
@@ -67,7 +67,7 @@ class _TuningProgress:
     def __init__(self, max_calls: int | None) -> None:
         self._max_calls, self._reported = max_calls, time.monotonic()
         self._best: float | None = None
-        self._bars = new_bars() if can_redraw() else None
+        self._bars = new_bars()
 
     def __enter__(self) -> Self:
         if self._bars:
@@ -99,16 +99,6 @@ def _print_report(report: TuningReport) -> None:
     headings = "", f"{report.score} on {counted(held_out['rows'], 'held-out row')}", "cost of 1,000 rows"
     versions = ("before", "after") if report.diff else ("before",)
     print_table(headings, [(when, f"{held_out[when]:.3f}", cost_text(costs[when])) for when in versions])
-    click.echo(printable(f"\n{_verdict(report)}\n{paid_now(report.paid)}"))
+    click.echo(printable(f"\n{tuning_verdict(msgspec.structs.asdict(report))}\n{paid_now(report.paid)}"))
     for text in report.notes:
         print_note(text)
-
-
-def _verdict(report: TuningReport) -> str:
-    held_out = report.held_out
-    evidence = f"{counted(held_out['better'], 'row')} better and {held_out['worse']:,} worse, p = {held_out['p']:.2g}"
-    if report.written:
-        return f"Wrote {report.written}, whose gain is more than noise: {evidence}."
-    if not report.diff:
-        return f"Nothing was written. Of {counted(report.rewrites, 'rewrite')}, none beat the original in the search."
-    return f"Nothing was written. The best rewrite did not beat the original by more than noise: {evidence}."

@@ -12,6 +12,8 @@ from promptforge.contract.finding_codes import FindingCode
 
 _MOST_CHOICES = 1000  # a guess is not worth a long search
 
+FAILED_STATUS, USAGE_STATUS, VERDICT_STATUS, INTERRUPTED_STATUS = 1, 2, 3, 130  # with which a command exits
+
 
 class Waiting(TypedDict):
     id: str  # an answer names it, and so cannot go to a later question

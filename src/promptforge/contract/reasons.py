@@ -8,3 +8,7 @@ OF_THE_PROVIDER = (NO_ACCESS, QUOTA_SPENT, OUTAGE)
 OVER_BUDGET = "budget"
 UNWRITABLE = "unwritable"  # the records cannot be written, as on a full disk
 STILL_RUNNING = "running"  # another process has the run
+
+
+# The kinds of failure that a file and its answers did not cause.
+KINDS_FROM_OUTSIDE = ("Cancelled", "Limit", "Record", "Resume")

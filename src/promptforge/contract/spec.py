@@ -256,6 +256,10 @@ def spelled(field: str) -> str:
     return f"`{option.keyword}={value}`"
 
 
+def try_again() -> str:
+    return worded("run the command again", "call it again")
+
+
 def worded(for_the_command_line: str, for_python: str) -> str:
     """For a message that shows a whole command or call, or an option with its value."""
     return for_python if speaks_python.get() else for_the_command_line

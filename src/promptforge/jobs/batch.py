@@ -12,7 +12,7 @@ import msgspec
 
 from promptforge.base.words import counted
 from promptforge.config.settings import Config
-from promptforge.contract.errors import PromptError, usage_error
+from promptforge.contract.errors import FAILED_STATUS, VERDICT_STATUS, PromptError, usage_error
 from promptforge.contract.spec import JobSpec, RunSpec, spelled, worded
 from promptforge.cost.estimate import Estimate
 from promptforge.cost.usage import Totals
@@ -23,7 +23,7 @@ from promptforge.jobs.data.rows import Note, repeated_among
 from promptforge.jobs.results import Line, Source, locked
 from promptforge.jobs.runner import RowWarnings, Runner, Task, name_of
 from promptforge.jobs.runs import BATCH, failure, spec_for
-from promptforge.jobs.status import FAILED_STATUS, VERDICT_STATUS, row_status
+from promptforge.jobs.status import row_status
 from promptforge.jobs.tables import check_destination, is_table, results_table
 from promptforge.jobs.temporal.judging import JUDGED, JUDGED_MASKED, Checks, workers_verdict
 from promptforge.redaction.secrets import MASK, secrets_of

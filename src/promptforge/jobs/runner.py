@@ -17,9 +17,9 @@ from promptforge.base.paths import readable_path
 from promptforge.base.text import shortened
 from promptforge.config.settings import Config
 from promptforge.contract import events
-from promptforge.contract.errors import PromptError, usage_error
+from promptforge.contract.errors import FAILED_STATUS, INTERRUPTED_STATUS, PromptError, usage_error
 from promptforge.contract.reasons import NO_ACCESS, OUTAGE, OVER_BUDGET, QUOTA_SPENT, UNWRITABLE
-from promptforge.contract.spec import JobSpec, RunSpec, spelled, worded
+from promptforge.contract.spec import JobSpec, RunSpec, spelled, try_again
 from promptforge.cost.budget import DEFERRED_WIDTH, LIVE_WIDTH, Budget
 from promptforge.jobs import identity
 from promptforge.jobs.admission import Admission, admission_for, admission_for_temporal, has_own_servers
@@ -27,7 +27,7 @@ from promptforge.jobs.data.rows import Note, Row
 from promptforge.jobs.parking import ParkedRows, RowParked
 from promptforge.jobs.results import Line
 from promptforge.jobs.runs import BATCH, RowResult, run_batch_row, run_eval_row, with_shared_permits
-from promptforge.jobs.status import FAILED_STATUS, INTERRUPTED_STATUS, job_status, row_status
+from promptforge.jobs.status import job_status, row_status
 from promptforge.jobs.temporal.judging import Checks
 from promptforge.journal.jobs import JobRecord, JobRow
 from promptforge.journal.journal import Journal
@@ -94,7 +94,7 @@ class Runner:
             admission_for_temporal(shared) if job.temporal else admission_for(shared, config) for shared in variants
         ]
         self._outages = [0] * len(variants)
-        self._again = worded("run the command again", "call it again")
+        self._again = try_again()
         if job.is_fresh:  # or all would be paid for again
             self._again += f" without {spelled('is_fresh')}"
         # Rows that share replies must see each other's calls, and a number of rows that the user chose is kept to.

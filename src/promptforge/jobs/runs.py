@@ -22,7 +22,7 @@ from promptforge.contract import events
 from promptforge.contract.effects import TRAITS
 from promptforge.contract.endings import was_stopped_by_provider
 from promptforge.contract.errors import PromptError, with_place
-from promptforge.contract.reasons import STILL_RUNNING
+from promptforge.contract.reasons import KINDS_FROM_OUTSIDE, STILL_RUNNING
 from promptforge.contract.spec import RunSpec, worded
 from promptforge.cost.usage import Totals
 from promptforge.jobs.data.inputs import INPUT, STORE
@@ -39,8 +39,6 @@ from promptforge.runtime.runtime import Runtime
 
 BATCH, EVAL, TUNING = "batch", "eval", "tuning"
 MICROSECONDS = 1_000_000
-
-_NOT_THE_VARIANTS_DOING = ("Cancelled", "Limit", "Record", "Resume")  # kinds of failure
 
 
 class RowResult(NamedTuple):
@@ -205,7 +203,7 @@ def _run_to_reuse(run: RunSummary, history: History) -> str:
 async def _failure_stands(runtime: Runtime, outcome: Outcome) -> bool:
     """Whether it came of bad replies. Another worker has no record of those, and would give it a second chance."""
     assert outcome.error
-    if outcome.error.kind in _NOT_THE_VARIANTS_DOING or outcome.error.waiting:
+    if outcome.error.kind in KINDS_FROM_OUTSIDE or outcome.error.waiting:
         return False
     if not (outcome.is_recorded and outcome.usage_with_reused.calls):
         return False

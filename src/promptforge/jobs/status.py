@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from promptforge.base.words import counted
+from promptforge.contract.errors import FAILED_STATUS, VERDICT_STATUS
 from promptforge.contract.reasons import OVER_BUDGET
 
-FAILED_STATUS, VERDICT_STATUS, INTERRUPTED_STATUS = 1, 3, 130  # with which a command exits
 NOT_MET = "not met"  # everything ran, but `--fail-if` held or an eval fell short
 
 _SHOWN_ROWS = 20
@@ -42,3 +42,14 @@ def verdict_lines(verdicts: Mapping[str, str]) -> Iterator[str]:
         if rows := sorted((row for row, verdict in verdicts.items() if verdict == word), key=int):
             shown = ", ".join(rows[:_SHOWN_ROWS]) + (", ..." if len(rows) > _SHOWN_ROWS else "")
             yield f"--fail-if {what} {counted(len(rows), 'row')}: {shown}"
+
+
+def tuning_verdict(report: Mapping[str, Any]) -> str:
+    held_out = report["held_out"]
+    evidence = f"{counted(held_out['better'], 'row')} better and {held_out['worse']:,} worse, p = {held_out['p']:.2g}"
+    if report["written"]:
+        return f"Wrote {report['written']}, whose gain is more than noise: {evidence}."
+    if not report["diff"]:
+        rewrites = counted(report["rewrites"], "rewrite")
+        return f"Nothing was written. Of {rewrites}, none beat the original in the search."
+    return f"Nothing was written. The best rewrite did not beat the original by more than noise: {evidence}."

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -65,8 +65,7 @@ def bind_roles(
             chosen[None] = model_named(name, config.models, folder or Path.cwd())
             continue
         if not (matching := roles_meant_by(meant, roles)):
-            hint = did_you_mean(meant, roles) or f"its roles are: {', '.join(roles) or 'none'}"
-            raise usage_error(f"the file has no model role `{meant}`", hint)
+            raise usage_error(f"the file has no model role `{meant}`", hint_for_role(meant, roles))
         chosen |= dict.fromkeys(matching, model_named(name, config.models, folder or Path.cwd()))
     if roles and None not in chosen and (name := os.environ.get("PROMPTFORGE_MODEL", "").strip()):
         chosen[None] = model_named(name, config.models, folder or Path.cwd())
@@ -85,6 +84,16 @@ def split_choice(choice: str) -> tuple[str | None, str]:
 def roles_meant_by(meant: str, roles: Iterable[str]) -> list[str]:
     """`writer` means that role in every file of a program, and `writer@lib/x.md` means it in one."""
     return [name for name in roles if meant in (name, label_of(name))]
+
+
+def applies_to(choice: str, roles: Iterable[str]) -> bool:
+    """Whether a `-m` is meant for a file with these roles."""
+    meant, _ = split_choice(choice)
+    return meant is None or bool(roles_meant_by(meant, roles))
+
+
+def hint_for_role(unknown: str, roles: Collection[str]) -> str:
+    return did_you_mean(unknown, roles) or f"its roles are: {', '.join(roles) or 'none'}"
 
 
 def fallbacks_of(model: ModelSpec, role: Role, config: Config) -> list[ModelSpec]:

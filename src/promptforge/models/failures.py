@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from promptforge.base.json import from_json, is_too_deep, to_json
+from promptforge.base.json import as_text, from_json, is_too_deep, to_json
 from promptforge.config.settings import ModelSpec
 from promptforge.contract import reasons
 from promptforge.contract.chat import MALFORMED, OVERFLOW, Usage
@@ -213,7 +213,7 @@ def explanation(report: Any) -> str | None:
     if isinstance(report, list):
         return explanation(report[0])
     if not isinstance(report, dict):
-        return report if isinstance(report, str) else to_json(report).decode()
+        return as_text(report)
     if isinstance(path := report.get("loc"), list):  # from a server built on pydantic
         return f"{'.'.join(map(str, path))}: {report.get('msg') or report.get('type')}"
     for key in ("error", "message", "detail"):

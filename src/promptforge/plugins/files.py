@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
+from promptforge.base.json import cell_text
 from promptforge.base.text import quoted
 from promptforge.base.threads import in_thread
 from promptforge.contract.effects import EffectError
@@ -141,8 +142,6 @@ def _is_held_out(held_out: Sequence[str], passage: Passage) -> bool:
     """Whether it is a row with the same input and one of the same labels. A catalogue's row for that input has none."""
     if not held_out or "row" not in passage:
         return False
-    from promptforge.documents.search.passages import cell_text
-
     given, *labels = map(_comparable, held_out)
     cells = {_comparable(cell_text(cell)) for cell in passage["row"].values()}
     return given in cells and (not labels or not cells.isdisjoint(labels))

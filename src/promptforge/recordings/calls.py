@@ -7,6 +7,7 @@ from msgspec import UNSET
 
 from promptforge.base.json import to_json
 from promptforge.contract.effects import TRAITS, Answer, EffectError
+from promptforge.contract.fingerprint import shared_messages
 from promptforge.recordings import shapes
 from promptforge.recordings.places import Place
 from promptforge.recordings.recording import Exchange
@@ -54,7 +55,7 @@ class CallWriter:
                 request[key] = _AS_BEFORE
             else:
                 request[key] = self._value_or_reference(exchange.id, key, request[key])
-        continues = _count_shared(previous.get("messages", []), messages)
+        continues = shared_messages(previous.get("messages", []), messages)
         if continues:
             request["continues"] = continues
         request["messages"] = messages[continues:]
@@ -66,16 +67,6 @@ class CallWriter:
             return value
         first_id = self._first_call_with.setdefault((key, encoded), call_id)
         return value if first_id == call_id else _AS_IN + first_id
-
-
-def _count_shared(earlier: list[Any], messages: list[Any]) -> int:
-    """How many messages both lists start with."""
-    count = 0
-    for old, new in zip(earlier, messages, strict=False):
-        if old != new:
-            break
-        count += 1
-    return count
 
 
 class CallReader:

@@ -1,6 +1,7 @@
 """Real files on their way into a run's store, and out of it."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -88,6 +89,20 @@ def save_file(path: Path, data: bytes) -> None:
         replace_file(path, data)
     except OSError as error:
         raise PromptError("Output", f"cannot write {path}: {error.strerror}") from None
+
+
+def check_report_may_go_to(path: Path, our_start: re.Pattern[bytes], what: str) -> None:
+    """A report replaces only an earlier one: `--html review.md` is a slip that would cost the user their prompt."""
+    try:
+        if not (path.is_file() or path.is_dir()) or str(path).startswith("/dev/"):
+            return
+        with path.open("rb") as file:
+            start = file.read(1000)
+    except OSError as error:
+        raise usage_error(f"cannot write {path}: {error.strerror}") from None
+    if start and not our_start.match(start):
+        message = f"{path} exists, and is not a {what} that promptforge wrote"
+        raise usage_error(message, "name another file, or remove that one first")
 
 
 def written_files(before: Mapping[str, bytes], after: StoreFiles) -> dict[str, bytes]:

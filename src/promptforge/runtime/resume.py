@@ -17,7 +17,7 @@ from promptforge.contract.errors import PromptError
 from promptforge.contract.fingerprint import Fingerprinter
 from promptforge.contract.plugins import BUILT_IN
 from promptforge.contract.program import path_of_file
-from promptforge.contract.reasons import OF_THE_PROVIDER
+from promptforge.contract.reasons import KINDS_FROM_OUTSIDE, OF_THE_PROVIDER
 from promptforge.contract.source import read_source
 from promptforge.contract.spec import ANY, spelled, worded
 from promptforge.journal import entries
@@ -39,7 +39,6 @@ from promptforge.runtime.threads import Stepper
 from promptforge.runtime.waiting import Stop, question_about
 from promptforge.runtime.world import World
 
-_FROM_OUTSIDE = ("Cancelled", "Limit", "Record", "Resume")  # kinds of failure
 _SHOWN_VALUE = 200
 _SHOWN_REQUEST = 2000
 
@@ -88,7 +87,7 @@ class Resumption:
             except PromptError as error:
                 # A failure from before may only come to light now, as with several tasks that failed together.
                 if (cause := error.cause) not in self._earlier_ids:
-                    if cause is None and error.kind not in _FROM_OUTSIDE and not error.waiting:
+                    if cause is None and error.kind not in KINDS_FROM_OUTSIDE and not error.waiting:
                         outcome.is_stuck = summary.status == "failed" and not self._has_new_answer
                         error.hint = hint_for_new_text or error.hint
                     raise

@@ -8,7 +8,7 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from promptforge.base.json import encodable, to_json
+from promptforge.base.json import as_text, encodable
 from promptforge.base.version import VERSION
 from promptforge.config.settings import ModelSpec
 from promptforge.contract import events
@@ -30,6 +30,7 @@ _PROVIDERS = {
     "vertex": "gcp.vertex_ai",
     "xai": "x_ai",
 }
+_OPERATIONS = {"chat": "chat", "embedding": "embeddings"}  # for the kinds of effect that a model answers
 _USAGE = {
     "input_tokens": "gen_ai.usage.input_tokens",
     "output_tokens": "gen_ai.usage.output_tokens",
@@ -108,7 +109,7 @@ class Spans:
         name, attributes = _call_attributes(effect)
         parent = self._sections.get(effect.chain.partition("#")[0], self._run)  # an approval's chain is its call's id
         span = self._start(
-            name, parent, event, attributes, SpanKind.CLIENT if effect.kind == "chat" else SpanKind.INTERNAL
+            name, parent, event, attributes, SpanKind.CLIENT if effect.kind in _OPERATIONS else SpanKind.INTERNAL
         )
         if self._has_content:
             self._set_content(span, _request_content(effect))
@@ -120,7 +121,7 @@ class Spans:
         match event:
             case events.AttemptStarted() if model := self._models.get(event.text):
                 attributes = _model_attributes(model, effect.request)
-                span.update_name(self._shown(f"chat {attributes['gen_ai.request.model']}"))
+                span.update_name(self._shown(f"{_OPERATIONS[effect.kind]} {attributes['gen_ai.request.model']}"))
                 span.set_attributes(self._shown(attributes))
                 self._attempt_times[effect] = event.time
             case events.AttemptFailed():
@@ -179,7 +180,7 @@ class Spans:
 
     def _set_content(self, span: Span, content: Attributes) -> None:
         for name, value in self._secrets.mask_data(content).items():
-            span.set_attribute(name, encodable(value) if isinstance(value, str) else to_json(value).decode())
+            span.set_attribute(name, encodable(as_text(value)))
 
     def _shown(self, value: Any) -> Any:
         return self._secrets.mask_data(value)
@@ -208,9 +209,9 @@ def _call_attributes(effect: Effect) -> tuple[str, Attributes]:
     """The span's name, and its attributes. A model call gets its model from its first attempt."""
     request = effect.request
     attributes = _known({"promptforge.call": effect.id, "promptforge.line": effect.line})
-    if effect.kind == "chat":
-        attributes |= {"gen_ai.operation.name": "chat", "promptforge.role": request["role"]}
-        return "chat", attributes | ({"gen_ai.output.type": "json"} if "schema" in request else {})
+    if operation := _OPERATIONS.get(effect.kind):
+        attributes |= {"gen_ai.operation.name": operation, "promptforge.role": request["role"]}
+        return operation, attributes | ({"gen_ai.output.type": "json"} if "schema" in request else {})
     if effect.kind == "tool":
         attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": request["path"]}
         return f"execute_tool {request['path']}", attributes | {"gen_ai.tool.type": "function"}

@@ -15,7 +15,7 @@ from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.program import Parameter, Program, Signature
 from promptforge.contract.spec import RunSpec
 from promptforge.formats import load_program
-from promptforge.models.binding import bind_roles, roles_meant_by, split_choice
+from promptforge.models.binding import applies_to, bind_roles
 from promptforge.runtime.outcome import Outcome
 
 Schema = dict[str, Any]
@@ -126,14 +126,9 @@ def models_for(programs: Sequence[Program], choices: Sequence[str], config: Conf
     """Each program's share of the `-m` choices, without any `ROLE=MODEL` that is meant for another."""
     all_roles = {name: role for program in programs for name, role in program.roles.items()}
     for choice in choices:
-        if not any(_is_for(program, choice) for program in programs):
+        if not any(applies_to(choice, program.roles) for program in programs):
             bind_roles(config, all_roles, [choice])  # refuses it
-    shares = [tuple(choice for choice in choices if _is_for(program, choice)) for program in programs]
+    shares = [tuple(choice for choice in choices if applies_to(choice, program.roles)) for program in programs]
     for program, share in zip(programs, shares, strict=True):  # a mistake shows now, and not in the first call
         bind_roles(with_project(config, Path(program.path).parent), program.roles, share)
     return shares
-
-
-def _is_for(program: Program, choice: str) -> bool:
-    role, _ = split_choice(choice)
-    return role is None or bool(roles_meant_by(role, program.roles))

@@ -13,7 +13,7 @@ from promptforge.journal.outline import Outline, RecordedCall, Visit
 from promptforge.runtime.packing import USED_FILE
 from promptforge.view.blocks import Block, Blocks
 from promptforge.view.details import role_title
-from promptforge.view.pairing import Call, paired
+from promptforge.view.pairing import Call, paired, shared_ends
 from promptforge.view.run_view import RunView
 
 Json = dict[str, Any]
@@ -179,8 +179,7 @@ def changed_lines(left: str | None, right: str | None) -> list[Line]:
 
 
 def _aligned(left: list[str], right: list[str]) -> Iterator[Line]:
-    start = _shared_start(left, right)
-    end = _shared_start(left[start:][::-1], right[start:][::-1])
+    start, end = shared_ends(left, right)
     yield from _equal_lines(left[:start])
     left_middle, right_middle = left[start : len(left) - end], right[start : len(right) - end]
     matcher = SequenceMatcher(None, left_middle[:_MOST_ALIGNED], right_middle[:_MOST_ALIGNED])
@@ -193,11 +192,6 @@ def _aligned(left: list[str], right: list[str]) -> Iterator[Line]:
         yield "The rest is left out."
     else:
         yield from _equal_lines(left[len(left) - end :])
-
-
-def _shared_start(left: list[str], right: list[str]) -> int:
-    shorter = min(len(left), len(right))
-    return next((index for index in range(shorter) if left[index] != right[index]), shorter)
 
 
 def _equal_lines(lines: list[str]) -> Iterator[Line]:

@@ -3,13 +3,13 @@
 import time
 from typing import Any
 
-from promptforge.base.json import encodable, to_json
+from promptforge.base.json import cell_text, encodable
 from promptforge.base.text import shortened
 from promptforge.base.words import counted
 from promptforge.jobs.evals.report import Report
 from promptforge.jobs.evals.summary import failings
 from promptforge.jobs.runs import BATCH, EVAL
-from promptforge.jobs.status import counts_text, verdict_lines
+from promptforge.jobs.status import counts_text, tuning_verdict, verdict_lines
 from promptforge.journal.jobs import Job, JobRecord
 from promptforge.redaction.secrets import Secrets
 from promptforge.view.blocks import error_text, spelled_out
@@ -28,6 +28,8 @@ def job_summary(record: JobRecord, secrets: Secrets) -> Json:
         counts, problems = counts_text(job.ending), list(verdict_lines(job.ending["verdicts"]))
     else:
         counts, problems = _progress_text(record), []
+    if tuning := job.ending.get("tuning"):
+        counts += f". {shown(tuning_verdict(tuning))}"
     if error := job.ending.get("error"):
         problems.append(f"error: {error_text(error)}")
     return {
@@ -52,7 +54,7 @@ def report_of(job: Job) -> Report | None:
 def paid_by(job: Job) -> Json | None:
     """What the command said that it had paid, if it got so far."""
     report = report_of(job)
-    return report.paid if report else job.ending.get("usage")
+    return report.paid if report else job.ending.get("tuning", {}).get("paid") or job.ending.get("usage")
 
 
 def rows_text(job: Job) -> str:
@@ -69,11 +71,6 @@ def _progress_text(record: JobRecord) -> str:
     return f"{counted(total, 'row' if job.kind == BATCH else 'run')}: {ended}"
 
 
-def text_of(value: Any) -> str:
-    """A cell or a result."""
-    return value if isinstance(value, str) else "" if value is None else to_json(value).decode()
-
-
 def shown(value: Any) -> str:
-    text = shortened(text_of(value), _LONGEST_TEXT)
+    text = shortened(cell_text(value), _LONGEST_TEXT)
     return text if text.isprintable() else spelled_out(encodable(text))

@@ -3,7 +3,7 @@
 import threading
 from typing import Any, NamedTuple
 
-from promptforge.base.json import from_json
+from promptforge.base.json import cell_text, from_json
 from promptforge.base.words import cost_text, counted, dollars
 from promptforge.jobs.results import Line
 from promptforge.jobs.status import NOT_MET
@@ -11,7 +11,7 @@ from promptforge.journal.jobs import Job, JobRecord, JobRow
 from promptforge.journal.journal import Journal, RunSummary
 from promptforge.journal.listing import Filter
 from promptforge.view.blocks import error_text
-from promptforge.view.job_summary import shown, text_of
+from promptforge.view.job_summary import shown
 from promptforge.view.run_list import RunList, Window
 
 Json = dict[str, Any]
@@ -87,7 +87,7 @@ def _error_in(line: Line) -> str:
 def _searched_text(row: JobRow) -> str:
     line = from_json(row.line) if row.line else {}
     texts = [row.run, *_columns_of(line).values(), line.get("result"), _error_in(line)]
-    return "\n".join([f"#{row.number} ", *map(text_of, texts)])
+    return "\n".join([f"#{row.number} ", *map(cell_text, texts)])
 
 
 def _row_json(job: Job, row: JobRow) -> Json:
@@ -101,7 +101,7 @@ def _row_json(job: Job, row: JobRow) -> Json:
         "columns": [(shown(name), shown(value)) for name, value in _columns_of(line).items()],
         "result": shown(line.get("result")),
         "error": shown(_error_in(line)),
-        "cost": cost_text(usage.get("cost")).removeprefix("cost ") if usage.get("calls") or row.cost else "",
+        "cost": cost_text(usage.get("cost")) if usage.get("calls") or row.cost else "",
     }
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from promptforge.base.json import to_json
+from promptforge.base.json import as_text
 from promptforge.base.plain_words import in_plain_words
 from promptforge.base.text import shortened
 from promptforge.base.words import cost_text, counted
@@ -104,7 +104,7 @@ class Labels:
             "failed": status == "failed",
             "seconds": seconds,
             "queued": call.end(now) - call.started - seconds,
-            "cost": "" if usage is None else cost_text(usage.get("cost")).removeprefix("cost "),
+            "cost": "" if usage is None else cost_text(usage.get("cost")),
             "spans": _spans(call, status, now),
         }
 
@@ -122,7 +122,7 @@ class Labels:
         if call.kind in ("chat", "tool"):
             tools = ", ".join(f"calls {own['name']}" for own in call.answer.get("tool_calls", ()))
             return tools or str(call.answer["text"])
-        return call.answer if isinstance(call.answer, str) else to_json(call.answer).decode()
+        return as_text(call.answer)
 
     def _call_marks(self, call: RecordedCall, status: str, parent: Visit | None) -> list[str]:
         marks = []

@@ -20,10 +20,9 @@ from typing import Any
 from msgspec import Raw
 
 from promptforge.base.json import to_json
-from promptforge.contract.errors import PromptError, usage_error
 from promptforge.journal.jobs import JobRecord
 from promptforge.reports.recorded import RecordedRun
-from promptforge.runtime.files import save_file
+from promptforge.runtime.files import check_report_may_go_to, save_file
 from promptforge.runtime.runtime import Runtime
 from promptforge.view.run_view import RunView
 
@@ -127,17 +126,7 @@ def page_of(module: str, title: str, data: Any) -> str:
 
 
 def check_page_may_go_to(path: Path) -> None:
-    """A page replaces only an earlier page: `--html review.md` is a slip that would cost the user their prompt."""
-    try:
-        if not path.is_file() or str(path).startswith("/dev/"):
-            return
-        with path.open("rb") as file:
-            start = file.read(1000)
-    except OSError as error:
-        raise PromptError("Output", f"cannot write {path}: {error.strerror}") from None
-    if start and not _OUR_START.match(start):
-        message = f"{path} exists, and is not a page that promptforge wrote"
-        raise usage_error(message, "name another file, or remove that one first")
+    check_report_may_go_to(path, _OUR_START, "page")
 
 
 def save_page(path: Path, page: str) -> None:

@@ -50,15 +50,21 @@ def common_subsequence(left: Sequence[Hashable], right: Sequence[Hashable]) -> l
 
     Very many equal keys would take quadratic time. Each is then tried only against those of about its own rank.
     """
-    shorter = min(len(left), len(right))
-    start = next((index for index in range(shorter) if left[index] != right[index]), shorter)
-    end = next((count for count in range(shorter - start) if left[-1 - count] != right[-1 - count]), shorter - start)
+    start, end = shared_ends(left, right)
     middle = _longest_chain(_candidates(left[start : len(left) - end], right[start : len(right) - end]))
     return [
         *((index, index) for index in range(start)),
         *((start + one, start + other) for one, other in middle),
         *((len(left) - count, len(right) - count) for count in range(end, 0, -1)),
     ]
+
+
+def shared_ends(left: Sequence[Hashable], right: Sequence[Hashable]) -> tuple[int, int]:
+    """How many items both start with, and how many of the others both end with."""
+    shorter = min(len(left), len(right))
+    start = next((index for index in range(shorter) if left[index] != right[index]), shorter)
+    end = next((count for count in range(shorter - start) if left[-1 - count] != right[-1 - count]), shorter - start)
+    return start, end
 
 
 def _candidates(left: Sequence[Hashable], right: Sequence[Hashable]) -> Iterator[tuple[int, int]]:

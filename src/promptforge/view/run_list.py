@@ -74,7 +74,7 @@ class RunList:
         return fields | {
             "name": shown(self._secrets.mask(fields["name"])),
             "calls": paid.calls if paid else None,
-            "cost": cost_text(paid.cost).removeprefix("cost ") if paid and not paid.is_empty else "",
+            "cost": cost_text(paid.cost) if paid and not paid.is_empty else "",
         }
 
     def _job_json(self, job: Job) -> Json:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NotRequired, TypedDict
 
-from promptforge.base.json import to_json
+from promptforge.base.json import cell_text
 from promptforge.contract.effects import EffectError
 from promptforge.documents.extract import Warn, file_text, image_type, is_document, read_document
 from promptforge.documents.tables import is_table, table_rows
@@ -26,12 +26,6 @@ class Passage(TypedDict):
 def citable_text(name: str, data: bytes, warn: Warn | None = None) -> str:
     """A file's text, with the lines that an editor shows: a page keeps its markup. Raises `EffectError`."""
     return file_text(name, data, keeps_markup=True, warn=warn).replace("\r\n", "\n")
-
-
-def cell_text(cell: object) -> str:
-    if cell is None:
-        return ""
-    return cell if isinstance(cell, str) else to_json(cell).decode()
 
 
 class FileCutter:

@@ -12,7 +12,7 @@ from promptforge.base.paths import readable_path
 from promptforge.contract.errors import PromptError, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.plugins import FILES
-from promptforge.contract.spec import RunSpec, spelled, worded
+from promptforge.contract.spec import RunSpec, spelled, try_again
 from promptforge.documents.extract import is_document
 from promptforge.documents.inputs import input_text
 from promptforge.documents.tables import JSON_LINES, is_table
@@ -65,7 +65,7 @@ class DataSet:
             row = next(rows, None)
             if is_wanted(number):
                 if row is None or row.digest() != expected:
-                    hint = worded("run the command again", "call it again")
+                    hint = try_again()
                     raise PromptError("Input", f"{self.path} changed during the batch", hint=hint)
                 yield number, row
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from promptforge.base.json import to_json
+from promptforge.base.json import cell_text, to_json
 from promptforge.base.paths import path_to_text
 from promptforge.base.threads import in_thread
 from promptforge.config.settings import Config
@@ -25,7 +25,6 @@ from promptforge.contract.plugins import FILES
 from promptforge.contract.reasons import OUTAGE, STILL_RUNNING
 from promptforge.contract.spec import ANY, Origin, RunSpec, spelled
 from promptforge.cost.usage import Totals
-from promptforge.documents.search.passages import cell_text
 from promptforge.documents.tables import is_table
 from promptforge.jobs import identity
 from promptforge.jobs.data.rows import Note, Row, digest, repeated_among

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from promptforge.base.json import to_json
+from promptforge.base.json import as_text
 from promptforge.base.text import shortened
 from promptforge.contract.reasons import OF_THE_PROVIDER
 from promptforge.cost.usage import Totals
@@ -190,7 +190,7 @@ class VariantFigures:
 
 def brief(value: Any) -> str:
     """Any JSON value as text of a bounded length."""
-    return shortened(value if isinstance(value, str) else to_json(value).decode(), _LONGEST_TEXT)
+    return shortened(as_text(value), _LONGEST_TEXT)
 
 
 def _quantile(ordered: Sequence[float], share: float) -> float:

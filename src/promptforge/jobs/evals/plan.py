@@ -22,7 +22,7 @@ from promptforge.jobs.data.rows import Note, Row, digest
 from promptforge.jobs.evals.file import EvalFile, JudgeShape, VariantShape
 from promptforge.jobs.evals.revision import Revision
 from promptforge.jobs.evals.scores import Judge, LuaScore, names_a_judge
-from promptforge.models.binding import model_named, roles_meant_by, split_choice
+from promptforge.models.binding import applies_to, hint_for_role, model_named, roles_meant_by, split_choice
 from promptforge.runtime.options import Given, run_spec, with_files_read
 
 
@@ -98,7 +98,7 @@ class Plan:
         assert isinstance(variant.shared.arguments, Mapping)
         shared = self._shared_spec(program, self._given, self._arguments | dict(variant.shared.arguments), ())
         # A role that has since been renamed or removed takes the model of the others, if they all have the same.
-        models = [choice for choice in variant.shared.models if _applies_to(choice, program)]
+        models = [choice for choice in variant.shared.models if applies_to(choice, program.roles)]
         names = {split_choice(choice)[1] for choice in variant.shared.models}
         if len(names) == 1 and len(models) < len(variant.shared.models):
             models += names
@@ -147,7 +147,7 @@ class Plan:
         count, keys, parameters = len(self.faults), ("variants", index), program.signature.parameters
         for role in _roles_of(entry):
             if not roles_meant_by(role, program.roles):
-                hint = did_you_mean(role, program.roles) or f"its roles are: {', '.join(program.roles) or 'none'}"
+                hint = hint_for_role(role, program.roles)
                 self._fault((*keys, "models", role), f"{entry.file} has no model role `{role}`", hint)
         for name in entry.args:
             if name not in parameters:
@@ -164,7 +164,7 @@ class Plan:
         own_roles = [] if chosen else [f"{role}={name}" for role, name in _roles_of(entry).items()]
         arguments = {**self.file.shape.args, **entry.args, **(self._given.get("arguments") or {})}
         shared = self._shared_spec(program, self._given, arguments, (*own_roles, *self._models))
-        is_overridden = any(_applies_to(choice, program) for choice in self._models)
+        is_overridden = any(applies_to(choice, program.roles) for choice in self._models)
         with self._part("data"):
             data = self._read_data(shared)
             models: list[str | None] = [*dict.fromkeys(chosen or listed)]
@@ -184,7 +184,7 @@ class Plan:
     ) -> RunSpec:
         """With those of the arguments and of the choices of models that this file can take."""
         arguments = {key: value for key, value in offered.items() if key in program.signature.parameters}
-        models = tuple(choice for choice in choices if _applies_to(choice, program))
+        models = tuple(choice for choice in choices if applies_to(choice, program.roles))
         spec = run_spec(program, {**given, "arguments": arguments, "models": models}, self._config.limits)
         # Every file runs in the eval's project, wherever it lies.
         is_beside = Path(program.path).parent == self.file.path.parent
@@ -269,7 +269,7 @@ class Plan:
             error = usage_error(f"no file takes the argument `{name}`", did_you_mean(name, parameters))
             self.faults.append(self.file.located(error, ("args", name)) if name in self.file.shape.args else error)
         for choice in self._models:
-            if not any(_applies_to(choice, program) for program in self.programs):
+            if not any(applies_to(choice, program.roles) for program in self.programs):
                 self.faults.append(usage_error(f"no file has the model role `{split_choice(choice)[0]}`"))
 
     def _fault(self, keys: KeyPath, message: str, hint: str | None) -> None:
@@ -288,11 +288,6 @@ def _what_runs(variant: Variant) -> tuple[object, ...]:
         if role:
             chosen |= dict.fromkeys(roles_meant_by(role, roles), name)
     return variant.file, variant.shared.arguments, chosen
-
-
-def _applies_to(choice: str, program: Program) -> bool:
-    role, _ = split_choice(choice)
-    return role is None or bool(roles_meant_by(role, program.roles))
 
 
 def _on_model(shared: RunSpec, model: str | None) -> RunSpec:

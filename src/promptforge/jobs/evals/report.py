@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from promptforge.base.json import from_json
 from promptforge.base.words import counted
-from promptforge.contract.errors import did_you_mean
+from promptforge.contract.errors import FAILED_STATUS, VERDICT_STATUS, did_you_mean
 from promptforge.cost.usage import Totals
 from promptforge.documents.tables.layout import plain
 from promptforge.jobs.evals import statistics
@@ -18,7 +18,6 @@ from promptforge.jobs.evals.plan import Plan
 from promptforge.jobs.evals.revision import Revision
 from promptforge.jobs.evals.scores import Judge, LuaScore, Value
 from promptforge.jobs.evals.statistics import Difference, Interval
-from promptforge.jobs.status import FAILED_STATUS, VERDICT_STATUS
 from promptforge.journal.jobs import JobRecord
 from promptforge.redaction.secrets import Secrets
 

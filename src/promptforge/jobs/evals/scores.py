@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from promptforge.base.json import from_json, to_json
+from promptforge.base.json import cell_text, from_json
 from promptforge.base.text import shortened
 from promptforge.contract.errors import PromptError, did_you_mean, usage_error
 from promptforge.contract.limits import Limits
@@ -160,15 +160,15 @@ class Judge:
         cell = row.columns.get(self.label) if self.label else None
         if _is_blank(cell):
             return None
-        if (label := _read_score(_text_of(cell))[0]) is None:
-            message = f"the label {shortened(_text_of(cell), 40)!r} in the column `{self.label}` is no score"
+        if (label := _read_score(cell_text(cell))[0]) is None:
+            message = f"the label {shortened(cell_text(cell), 40)!r} in the column `{self.label}` is no score"
             raise usage_error(message, "write a number, yes, no, true, false, pass or fail, or leave it empty")
         return label
 
     def labelled_text(self, row: Row) -> str | None:
         """What people saw when they labelled the row, if the data has a column `result`."""
         cell = row.columns.get(self._result_column) if self._result_column else None
-        return None if _is_blank(cell) else _text_of(cell)
+        return None if _is_blank(cell) else cell_text(cell)
 
     def match_columns(self, header: Sequence[str]) -> None:
         """Raises a usage error for a required argument or a label that is no column."""
@@ -191,7 +191,7 @@ class Judge:
         for name, column in self._columns.items():
             cell = row.columns.get(column)
             if cell not in ("", None) or parameters[name].is_required:
-                values[name] = _text_of(cell)
+                values[name] = cell_text(cell)
         return Row(values)
 
     def value(self, line: Mapping[str, Any]) -> Scored:
@@ -222,10 +222,6 @@ def _read_score(text: str) -> tuple[Value | None, str | None]:
 
 def _is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def _text_of(cell: Any) -> str:
-    return cell if isinstance(cell, str) else "" if cell is None else to_json(cell).decode()
 
 
 def _bounded(value: Value) -> Value:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from promptforge.base.text import printable, shortened
-from promptforge.base.words import counted, dollars, duration, spending
-from promptforge.contract.errors import usage_error
+from promptforge.base.words import cost_text, counted, dollars, duration, spending
 from promptforge.jobs.evals.figures import brief
 from promptforge.jobs.evals.report import Json, Report
+from promptforge.runtime.files import check_report_may_go_to
 
 USAGE_HEADINGS = ("variant", "rows", "failed", "tokens a run", "cost a run", "median call")
 
@@ -101,7 +101,7 @@ def usage_row(variant: Json, repeat: int) -> tuple[str, ...]:
         f"{variant['rows']:,}" + (f" x {repeat}" if repeat > 1 else ""),
         f"{variant['failed']:,}",
         "unknown" if None in tokens else f"{tokens[0] / runs:,.0f} in, {tokens[1] / runs:,.0f} out",
-        "unknown" if cost is None else dollars(cost),
+        cost_text(cost),
         duration(variant["latency"]["median"]) if variant["latency"] else "unknown",
     )
 
@@ -198,15 +198,7 @@ def failings(report: Report) -> list[str]:
 
 
 def check_markdown(path: Path) -> None:
-    """A summary replaces only an earlier one, since a prompt is Markdown too."""
-    try:
-        if path.is_dir() or path.is_file():
-            with path.open("rb") as file:
-                if file.read(len(_MARK)) not in (b"", _MARK.encode()):
-                    message = f"{path} exists, and is not a summary that promptforge wrote"
-                    raise usage_error(message, "name another file, or remove that one first")
-    except OSError as error:
-        raise usage_error(f"cannot write {path}: {error.strerror}") from None
+    check_report_may_go_to(path, re.compile(_MARK.encode()), "summary")
 
 
 def markdown_of(report: Report, name: str) -> str:

@@ -16,7 +16,7 @@ from temporalio.service import RPCError
 
 from promptforge.contract.errors import PromptError
 from promptforge.contract.reasons import OVER_BUDGET
-from promptforge.contract.spec import RunSpec, spelled, worded
+from promptforge.contract.spec import RunSpec, spelled, try_again
 from promptforge.cost.budget import Budget
 from promptforge.cost.forecast import RunCosts, WholeRun
 from promptforge.jobs.data.rows import Note
@@ -150,7 +150,7 @@ async def submitter(address: str, queue: str, kind: str, note: Note) -> AsyncIte
     try:
         yield Submitter(link, address, kind, note)
     except RPCError as error:
-        hint = worded("run the command again", "call it again") + " to go on; finished rows are kept"
+        hint = try_again() + " to go on; finished rows are kept"
         raise PromptError("Temporal", f"Temporal at {address} failed: {error.message}", hint=hint) from None
 
 
