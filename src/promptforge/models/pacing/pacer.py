@@ -32,7 +32,7 @@ _CLOSE_TOGETHER = {"throttle": 12, "fault": 4}  # three failures among this many
 _REPLIES_TO_RAISE_CAP = 60  # by one, and ever faster from then on
 
 _FEWEST_MEASURED, _SLOW_MEASURE_SECONDS = 8, 3.0  # a measure of the rate takes that many requests, or that long
-_MEASURES_KEPT = 4
+_MEASURES_KEPT, _REFUSALS_KEPT = 4, 1024
 _IDLE_SECONDS, _LONG_WAIT_SECONDS = 5.0, 4.0
 _DOUBLING_REQUESTS, _DOUBLING_SECONDS = 300, 40  # with no refusal, and ever faster from then on
 _MOST_DOUBLINGS = 10
@@ -62,8 +62,8 @@ class Rate:
         self.taken_since = 0  # the latest pause
         self._refused_at = -math.inf
         self._measures: deque[float] = deque(maxlen=_MEASURES_KEPT)
-        self._taken = 0
-        self._start: tuple[int, float] | None = None  # `_taken` and the time, where a measure starts
+        self._start: Ticket | None = None  # the refused request at which a measure starts
+        self._refused: deque[int] = deque(maxlen=_REFUSALS_KEPT)  # numbers of requests
         self._last_minute: deque[float] = deque()
         self._in_a_minute = 0
 
@@ -76,7 +76,6 @@ class Rate:
         return min(measured, _SHARE_OF_STATED * stated)
 
     def sent(self, now: float) -> None:
-        self._taken += 1
         self.taken_since += 1
         self._last_minute.append(now)
         self._taken_in_last_minute(now)
@@ -85,21 +84,24 @@ class Rate:
         """The endpoint has not been kept busy."""
         self._start = None
 
-    def not_taken(self) -> None:
-        self._taken -= 1
+    def not_taken(self, ticket: Ticket) -> None:
+        self._refused.append(ticket.number)
         if self._last_minute:
             self._last_minute.pop()
         self._in_a_minute = min(self._in_a_minute, len(self._last_minute))
 
-    def limit_reached(self, now: float, is_new: bool, is_long: bool) -> None:
+    def limit_reached(self, ticket: Ticket, now: float, is_new: bool, is_long: bool) -> None:
         """`is_new` unless nothing was taken since the last time. `is_long` if the wait points to a long window."""
         if self._start is None:
-            self._start = self._taken, now
+            self._start = ticket
             self._measures.clear()
-        taken, seconds = self._taken - self._start[0], now - self._start[1]
+        # By the order of sending, since many that were on their way at the first refusal are refused after it.
+        between = range(self._start.number + 1, ticket.number)
+        taken = len(between) - sum(number in between for number in self._refused)
+        seconds = ticket.sent_at - self._start.sent_at
         if is_new and seconds > 0 and taken >= (1 if seconds > _SLOW_MEASURE_SECONDS else _FEWEST_MEASURED):
             self._measures.append(taken / seconds)
-            self._start = self._taken, now
+            self._start = ticket
         if is_long:
             self._in_a_minute = self._taken_in_last_minute(now)
         self._refused_at, self.taken_since = now, 0
@@ -199,7 +201,7 @@ class Pacer:
 
     def throttled(self, ticket: Ticket, asked_wait: float | None, now: float) -> None:
         """Takes a 429, once its request has ended."""
-        self._rate.not_taken()
+        self._rate.not_taken(ticket)
         # At a quick and steady pace, jitter alone brings some refusals, and their wait is rounded up to a second.
         is_quick = _QUICK_RATE < self._pace(now) < math.inf
         is_for_all = (asked_wait or 0) > (1 if is_quick else 0)
@@ -207,7 +209,7 @@ class Pacer:
             return
         if ticket.number >= self._probe:
             is_long = (asked_wait or self._backoff) >= _LONG_WAIT_SECONDS
-            self._rate.limit_reached(now, is_new=ticket.number > self._probe, is_long=is_long)
+            self._rate.limit_reached(ticket, now, is_new=ticket.number > self._probe, is_long=is_long)
         self._pause(ticket, "throttle", asked_wait, now)
 
     def failed(self, ticket: Ticket, asked_wait: float | None, now: float, is_waited_out: bool) -> None:
