@@ -69,10 +69,10 @@ class Rate:
 
     def per_second(self, now: float, stated: float) -> float:
         doublings = (self.taken_since / _DOUBLING_REQUESTS) ** 2 + ((now - self._refused_at) / _DOUBLING_SECONDS) ** 2
-        if doublings > _MOST_DOUBLINGS:
-            return math.inf
         is_renewed = self._taken_in_last_minute(now) < self._in_a_minute
-        measured = max(self._measures) * 2.0**doublings if self._measures and not is_renewed else math.inf
+        if is_renewed or doublings > _MOST_DOUBLINGS:
+            return math.inf
+        measured = max(self._measures) * 2.0**doublings if self._measures else math.inf
         return min(measured, _SHARE_OF_STATED * stated)
 
     def sent(self, now: float) -> None:
