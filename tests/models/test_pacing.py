@@ -114,6 +114,17 @@ def test_a_limit_on_requests_is_used_in_full_and_seldom_met(rpm, seconds, calls,
     assert provider.counts["refused"] < FIRST_WIDTH if headers == "true" else result.refused < 0.1
 
 
+@pytest.mark.parametrize("network", [0.01, 0.1])
+def test_a_burst_that_is_refused_on_its_way_does_not_lower_the_measured_rate(network):
+    assert simulate(Provider(rows(480), [Limit("requests", 260, 60)], network=network)).ratio < 1.15
+
+
+@pytest.mark.parametrize("headers", ["true", "minute", "none"])
+@pytest.mark.parametrize("window", ["fixed", "sliding"])
+def test_a_minute_that_is_renewed_is_used_at_once_whatever_the_headers(window, headers):
+    assert simulate(Provider(rows(400), [Limit("requests", 220, 60, window, headers)])).ratio < 1.15
+
+
 @pytest.mark.parametrize("share", [0.5, 1, 1.5])
 def test_a_limit_on_tokens_is_kept_though_our_count_of_them_is_off(share):
     provider = Provider(rows(500, 1000), [Limit("tokens", 100_000, 10, headers="true")])

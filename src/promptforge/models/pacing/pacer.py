@@ -34,7 +34,7 @@ _REPLIES_TO_RAISE_CAP = 60  # by one, and ever faster from then on
 _FEWEST_MEASURED, _SLOW_MEASURE_SECONDS = 8, 3.0  # a measure of the rate takes that many requests, or that long
 _MEASURES_KEPT, _REFUSALS_KEPT = 4, 1024
 _IDLE_SECONDS, _LONG_WAIT_SECONDS = 5.0, 4.0
-_DOUBLING_REQUESTS, _DOUBLING_SECONDS = 300, 40  # with no refusal, and ever faster from then on
+_DOUBLING_REQUESTS, _DOUBLING_SECONDS = 300, 60  # with no refusal, and ever faster from then on
 _MOST_DOUBLINGS = 10
 _SHARE_OF_STATED = 0.97
 
