@@ -49,6 +49,19 @@ def test_a_number_is_never_read_with_the_wrong_decimal_mark(batch, separator, ce
     assert [line.get("result") for line in batch.lines] == results
 
 
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_an_unclear_number_can_be_written_as_its_hint_says(batch, separator):
+    batch(NUMBER, table(["2.5", "1,200"], separator))
+    _, whole, _, decimal = batch.lines[1]["error"]["hint"].split()
+    batch(NUMBER, table(["2.5", whole, decimal], separator))
+    assert batch.results == ["2.5", "1200", "1.2"]
+
+
+def test_a_required_number_is_said_to_be_empty(batch):
+    batch(NUMBER, table(["1", ""], ","))
+    assert batch.lines[1]["error"]["message"] == "argument `value` is empty"
+
+
 def test_a_workbooks_cells_are_text(batch):
     cells = ["007", 40, 0.1 + 0.2, 1234567890123456, True, datetime.date(2024, 2, 1), "two\nlines"]
     rows = [["Stock"], [], ["id", "value"], *enumerate(cells)]

@@ -30,6 +30,7 @@ def example(tmp_path):
         ("data.category == row.expected", "./jugde.md", "cannot read"),
         ("data.category == row.expected", "result:lower():find(row.expected, 1, true)", "add `~= nil`"),
         ("  right:", "\tright:", "not tabs"),
+        ("# yaml-language-server", "```yaml\n#", "backticks around"),
         ("triage-short.md", "triage-shrot.md", "did you mean `triage-short.md`"),
         ("triage-short.md", "triage.md", "listed twice"),
         ("tickets.csv", "ticket.csv", "did you mean `tickets.csv`"),

@@ -80,6 +80,12 @@ def test_a_fault_names_its_line_and_never_the_key(load, old, new, line, message,
     assert "7007" not in str(vars(caught.value))
 
 
+def test_a_slip_of_copying_is_named(load):
+    with pytest.raises(PromptError) as caught:
+        load(f"```yaml\n{WHOLE}```\n")
+    assert caught.value.hint == "remove the lines of backticks around the YAML"
+
+
 def test_a_node_can_have_each_size_of_a_step():
     assert get_args(Size) == SIZES
 

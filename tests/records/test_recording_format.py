@@ -251,6 +251,11 @@ def test_what_a_later_version_wrote_is_refused_with_that_version(old, new):
     assert "promptforge 99.1.0 wrote this file" in refusal(text).message
 
 
+def test_a_slip_of_editing_is_named():
+    text = written(run_of([chat(0, "hello")])).replace("\n  ", "\n\t", 1)
+    assert refusal(text).hint.startswith("indent with spaces, not tabs")
+
+
 def test_format_1_gets_the_defaults_of_its_writer():
     prompt, pipeline = (parse_recording(FORMAT_1 + more, PATH).setup for more in ("", "folder: ."))
     assert (prompt.edition, prompt.limits) == (1, Limits(**format1.LIMITS | {"concurrency": 3}))

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from promptforge.base.validation import KeyPath, ShapeError, validated
-from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence, YamlError, node_at, read_yaml
+from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence, YamlError, node_at, read_yaml, syntax_hint
 from promptforge.config.settings import ModelSpec
 from promptforge.contract.errors import PromptError, did_you_mean
 from promptforge.contract.limits import Limits
@@ -169,11 +169,12 @@ def _group(entry: GroupSettings, config_folder: Path) -> Group:
 
 
 def _read_file(path: Path, limits: Limits) -> VibeFile:
+    source = read_source(path, limits).removeprefix("\ufeff")
     try:
-        root = read_yaml(read_source(path, limits).removeprefix("\ufeff"), limits.file_bytes)
+        root = read_yaml(source, limits.file_bytes)
         data = _plain_data(root, ())
     except YamlError as error:
-        raise _failure(path, error.message, error) from None
+        raise _failure(path, error.message, error, syntax_hint(error, source)) from None
     try:
         return validated(data, VibeFile)
     except ShapeError as error:

@@ -107,6 +107,8 @@ def _checked(declared: dict[str, Argument], given: Mapping[str, object], how_to_
         if argument.default is not None:
             values.setdefault(name, argument.default)
         elif name not in values and not argument.optional:
+            if name in given:
+                raise usage_error(f"argument `{name}` is empty", "give it a value, or declare it `optional`")
             raise usage_error(f"missing argument `{name}`", how_to_give.format(name))
     return values
 

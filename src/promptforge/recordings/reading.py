@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from promptforge.base.paths import relative_path
 from promptforge.base.version import VERSION
-from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, child_of, plain_data, read_yaml
+from promptforge.base.yaml_reader import Mapping, Node, Scalar, YamlError, child_of, plain_data, read_yaml, syntax_hint
 from promptforge.contract import format1
 from promptforge.contract.effects import EffectError
 from promptforge.contract.errors import PromptError
@@ -51,7 +51,7 @@ def read_recording(path: Path) -> Recording:
 
 def parse_recording(text: str, path: Path) -> Recording:
     """The recording that `text` is when it is saved at `path`. Raises a `PromptError` of kind `Record`."""
-    writer = None
+    root = writer = None
     try:
         root = read_yaml(text, max(2 * len(text), _LEAST_ROOM_FOR_ALIASES))
         writer = _other_writer(root)
@@ -59,7 +59,9 @@ def parse_recording(text: str, path: Path) -> Recording:
     except YamlError as fault:
         error = PromptError("Record", fault.message, path=str(path), line=fault.line, column=fault.column)
         error.hint = how_to_record_again()
-        if writer:
+        if root is None and (fix := syntax_hint(fault, text)):
+            error.hint = f"{fix}; or {error.hint}"
+        elif writer:
             error.message += f" (promptforge {writer} wrote this file, and this is {VERSION})"
             error.hint = f"use promptforge {writer}, or {error.hint}"
         error.source = text

@@ -30,7 +30,8 @@ class Numbers:
             if self._has_decimal_commas if mark == "." else self._has_decimal_points:
                 whole = number.replace(mark, "")
                 message = f"cannot tell whether `{number}` is {whole} or has three decimals"
-                raise usage_error(message, f"write {whole} or {number}0")
+                decimal = number if self._has_semicolons else number.replace(",", ".")
+                raise usage_error(message, f"write {whole} or {decimal}0")
         if self._has_semicolons and _WITH_COMMA.fullmatch(number):
             return number.replace(".", "").replace(",", ".").removesuffix(".00")
         return cell

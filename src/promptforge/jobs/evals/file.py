@@ -7,7 +7,17 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from promptforge.base.validation import KeyPath, ShapeError, validated
-from promptforge.base.yaml_reader import Mapping, Node, Scalar, Sequence, YamlError, node_at, plain_data, read_yaml
+from promptforge.base.yaml_reader import (
+    Mapping,
+    Node,
+    Scalar,
+    Sequence,
+    YamlError,
+    node_at,
+    plain_data,
+    read_yaml,
+    syntax_hint,
+)
 from promptforge.contract.errors import PromptError, did_you_mean, usage_error
 from promptforge.contract.limits import Limits
 from promptforge.contract.source import read_source
@@ -63,8 +73,7 @@ class EvalFile:
         try:
             self._tree = read_yaml(self.source, limits.file_bytes)
         except YamlError as error:
-            is_at_tab = "".join(self.source.split("\n")[error.line - 1 : error.line]).lstrip(" ").startswith("\t")
-            hint = "indent with spaces, not tabs" if is_at_tab else _QUOTING_HINT
+            hint = syntax_hint(error, self.source) or _QUOTING_HINT
             raise self._placed(usage_error(error.message, hint), error.line, error.column) from None
         self._check_mappings(self._tree)
         try:
