@@ -1,7 +1,6 @@
 """The example service, under a real server that is killed and started again."""
 
 import json
-import socket
 import subprocess
 import sys
 import threading
@@ -16,15 +15,21 @@ import promptforge
 
 EXAMPLE = Path(__file__).parents[2] / "examples/service"
 REASON = {"text": "It arrived broken."}
+# The socket listens before its port is printed, so nothing has to poll.
+SERVE = """
+import socket, sys, uvicorn
+sys.path.insert(0, sys.argv[1])
+listener = socket.create_server(("127.0.0.1", 0))
+print(listener.getsockname()[1], flush=True)
+uvicorn.Server(uvicorn.Config("app:app", access_log=False)).run([listener])
+"""
 
 
 @contextmanager
 def service():
-    """Its process, and a function that sends it a request. The socket listens already, so nothing has to poll."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        base, descriptor = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
-        words = [sys.executable, "-m", "uvicorn", "--app-dir", EXAMPLE, "--fd", str(descriptor), "app:app"]
-        process = subprocess.Popen(words, pass_fds=[descriptor])
+    """Its process, and a function that sends it a request."""
+    process = subprocess.Popen([sys.executable, "-c", SERVE, EXAMPLE], stdout=subprocess.PIPE)
+    base = f"http://127.0.0.1:{int(process.stdout.readline())}"
 
     def send(method, path, body=None):
         data = None if body is None else json.dumps(body).encode()

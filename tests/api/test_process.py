@@ -93,7 +93,9 @@ def test_many_runs_leak_nothing(python):
         import gc, psutil
         def census():
             gc.collect()
-            return len(gc.get_objects()), psutil.Process().num_fds(), psutil.Process().num_threads()
+            process = psutil.Process()
+            descriptors = process.num_fds() if psutil.POSIX else process.num_handles()
+            return len(gc.get_objects()), descriptors, process.num_threads()
         def work(count):
             for n in range(count):
                 promptforge.run("p.md", str(n), **{"on_event": bool, "plugins": {"a/b": [work]}} if n % 2 else {})

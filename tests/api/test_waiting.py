@@ -41,7 +41,7 @@ def refunds(server, private_home):
         f"def refund(order: str) -> str:\n    'Refunds.'\n    with open({str(log)!r}, 'a') as log:\n"
         "        print(order, file=log)\n    return 'refunded'\n"
     )
-    plugin = f'[plugins."acme/shop"]\npython = "{Path("shop.py").absolute()}"\nask = true\ntrusted = true\n'
+    plugin = f'[plugins."acme/shop"]\npython = "{Path("shop.py").absolute().as_posix()}"\nask = true\ntrusted = true\n'
     (private_home / "config.toml").write_text(server.config() + plugin)
     return lambda: log.read_text().split()
 

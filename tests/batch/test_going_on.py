@@ -105,7 +105,8 @@ def test_rows_that_wait_for_an_equal_rows_reply_hold_up_no_others(batch, serving
 
 def test_a_row_that_acted_and_cannot_go_on_says_how_to_start_afresh(batch, private_home):
     tools = "import pathlib\n\ndef send() -> str:\n    'Sends.'\n    open(pathlib.Path(__file__).with_name('log'), 'a').write('x')\n    return ''"  # noqa: E501
-    (private_home / "config.toml").write_text(f'[plugins."acme/mail"]\npython = "{batch.write("mail.py", tools)}"')
+    path = batch.write("mail.py", tools).as_posix()
+    (private_home / "config.toml").write_text(f'[plugins."acme/mail"]\npython = "{path}"')
     source = prompt("tools.call('send', {})\nerror('no')", front="plugins: [acme/mail]\ntools: {send: acme/mail/send}")
     batch(source, rows("a"))
     assert f"runs rm {batch.lines[0]['run']}" in batch(source, None).stderr
@@ -181,7 +182,7 @@ def test_a_plugin_that_starts_another_server_is_refused(batch, private_home):
 
 def test_a_changed_lua_plugin_is_refused(batch, private_home):
     lua = batch.write("house.lua", "function style() return 'polite' end")
-    (private_home / "config.toml").write_text(f'[plugins."acme/house"]\nlua = "{lua}"')
+    (private_home / "config.toml").write_text(f'[plugins."acme/house"]\nlua = "{lua.as_posix()}"')
     source = prompt("return style()", front="plugins: [acme/house]")
     assert batch(source, rows("a")).exit_code == 0
     lua.write_text("function style() return 'brief' end")
@@ -243,7 +244,7 @@ def test_the_bound_counts_a_row_that_was_finished_with_resume(batch, serving):
 def test_a_change_in_what_a_python_plugin_imports_is_refused(batch, private_home):
     batch.write("rates.py", "RATE = 1")
     tools = batch.write("tax.py", 'import rates\n\ndef rate() -> int:\n    "The rate."\n    return rates.RATE\n')
-    (private_home / "config.toml").write_text(f'[plugins."acme/tax"]\npython = "{tools}"')
+    (private_home / "config.toml").write_text(f'[plugins."acme/tax"]\npython = "{tools.as_posix()}"')
     source = prompt("return tools.call('acme/tax/rate')", front="plugins: [acme/tax]")
     assert batch(source, "text\na\n").exit_code == batch(source, None).exit_code == 0
     batch.write("rates.py", "RATE = 2")

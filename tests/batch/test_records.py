@@ -11,6 +11,7 @@ from support.recorded import asked, asking
 from support.scripted import ScriptedServer, last_text
 
 import promptforge
+from promptforge.base.paths import path_to_text
 from promptforge.journal.jobs import JobRecord, latest_job
 from promptforge.runtime.runtime import Runtime
 
@@ -33,7 +34,7 @@ def stored(out):
 
     async def read():
         async with Runtime() as runtime:
-            job = await latest_job(runtime.journal, file=os.path.realpath(out))
+            job = await latest_job(runtime.journal, file=path_to_text(os.path.realpath(out)))
             rows = [row async for row in JobRecord(runtime.journal, job).each_row()] if job else []
             return job, [json.loads(row.line or "null") for row in rows]
 

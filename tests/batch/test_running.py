@@ -1,6 +1,5 @@
 """A batch under way: its limit, signals and rows that misbehave."""
 
-import signal
 import subprocess
 import threading
 import time
@@ -11,7 +10,7 @@ from support import hostile
 from support.pipelines import source_of, step
 from support.prompts import PROGRAM, prompt, section
 from support.scripted import ScriptedServer, last_text
-from support.signals import KILL, KILLED
+from support.signals import KILLED_BY_PARENT
 
 WRITER = "models:\n  writer: {}"
 ASKS = prompt('return models.infer(models.default("writer"), args)', front=WRITER)
@@ -52,15 +51,17 @@ def test_rows_and_their_arms_share_one_limit(batch, private_home, rows):
     assert f"{6 * rows} model calls" in done.stderr
 
 
-@pytest.mark.parametrize(("number", "status"), [(KILL, KILLED), (signal.SIGTERM, 130)])
-def test_a_stopped_batch_ends_with_each_row_once_and_redoes_no_success(batch, private_home, number, status):
+@pytest.mark.parametrize(
+    ("stop", "status"), [("kill", KILLED_BY_PARENT), ("terminate", 130)], ids=["kill", "terminate"]
+)
+def test_a_stopped_batch_ends_with_each_row_once_and_redoes_no_success(batch, private_home, stop, status):
     with ScriptedServer(lambda request: {"reply": last_text(request), "delay_ms": 10}) as server:
         (private_home / "config.toml").write_text(server.config())
         words = command(batch, ASKS, numbers(300), "--concurrency", "4")
         with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
             while len(server.requests) < 40 and process.poll() is None:
                 time.sleep(0.005)
-            process.send_signal(number)
+            getattr(process, stop)()
         finished = batch.results
         assert process.returncode == status and 0 < len(finished) < 300
         assert batch(ASKS, None).exit_code == 0

@@ -27,7 +27,8 @@ async def wait() -> str:
 @pytest.fixture
 def configure(tmp_path, private_home, monkeypatch):
     def configure(settings, tool):
-        (private_home / "config.toml").write_text(f'[plugins."acme/pay"]\npython = "{tmp_path}/pay.py"\n{settings}')
+        plugin = f'[plugins."acme/pay"]\npython = "{tmp_path.as_posix()}/pay.py"\n'
+        (private_home / "config.toml").write_text(plugin + settings)
         (tmp_path / "pay.py").write_text(TOOLS)
         (tmp_path / "p.md").write_text(prompt(f"return tools.call('acme/pay/{tool}')", front=FRONT))
 

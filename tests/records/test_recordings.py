@@ -58,7 +58,9 @@ def test_replay_gives_the_recorded_result_for_any_program_and_order(seed, server
 
 def test_it_needs_nothing_but_the_two_files(server, write, tmp_path, private_home, monkeypatch):
     tools = write("tools.py", 'def shout(text: str) -> dict:\n    "Shouts."\n    return {"loud": text.upper()}\n')
-    (private_home / "config.toml").write_text(server.config() + f'[plugins."a/t"]\npython = "{tools}"\ntrusted = true')
+    (private_home / "config.toml").write_text(
+        server.config() + f'[plugins."a/t"]\npython = "{tools.as_posix()}"\ntrusted = true'
+    )
     front = "plugins: [a/t]\ntools: {shout: a/t/shout}\ninput: {path: in, description: d}"
     write("old/p.md", asking("return models.infer(tools.call('shout', {text = store.read('in')}).loud)", front=front))
     (tmp_path / "binary").write_bytes(bytes(range(256)))

@@ -139,7 +139,9 @@ def test_resume_retries_a_caught_failure_of_the_provider(server, write, caught, 
 
 def test_a_caught_failure_stands_once_the_run_has_acted(server, write, private_home):
     tools = write("mail.py", "def send() -> str:\n    'Sends.'\n    return ''")
-    (private_home / "config.toml").write_text(f'{server.config()}[plugins."acme/mail"]\npython = "{tools.absolute()}"')
+    (private_home / "config.toml").write_text(
+        f'{server.config()}[plugins."acme/mail"]\npython = "{tools.absolute().as_posix()}"'
+    )
     front = "plugins: [acme/mail]\ntools: {send: acme/mail/send}"
     source = asking(CATCHES.format(between="tools.call('send', {})"), front=front)
     server.script = [{"status": 402}, {"status": 401}]

@@ -9,7 +9,6 @@ import os
 import shutil
 from dataclasses import dataclass
 from hashlib import blake2b
-from pathlib import Path
 
 from stored.scenarios import NO_TROUBLE, Trouble, failing, interrupted_at, killed_at
 from stored.sites import ORIGIN, Site, replace_in_records, reply_to, subject_of
@@ -146,7 +145,9 @@ class JobSite(Site):
         self.environment |= {"http_proxy": self.server.base, "no_proxy": "", "ANTHROPIC_API_KEY": "stand-in-for-a-key"}
         (self.work / "notes").mkdir()
         for number in range(40):
-            (self.work / "notes" / f"{number:02}.txt").write_text(f"note {number}\n" + "and more\n" * number)
+            (self.work / "notes" / f"{number:02}.txt").write_text(
+                f"note {number}\n" + "and more\n" * number, newline=""
+            )
 
     @classmethod
     def copy_of(cls, fixtures, root):
@@ -154,7 +155,7 @@ class JobSite(Site):
         for name, subjects in json.loads((fixtures / "provider.json").read_text()).items():
             site.server.hold(name, subjects)
         for file in site.work.glob("*.eval.yaml"):
-            site._rename_eval(_eval_name(Path(ORIGIN, "work", file.name)), _eval_name(file))
+            site._rename_eval(_eval_name(f"{ORIGIN}/work/{file.name}"), _eval_name(file))
         for results in site.work.glob("*.*.jsonl"):  # a table has its results' time, which no checkout keeps
             os.utime(results.with_suffix(""), ns=(results.stat().st_mtime_ns,) * 2)
         return site

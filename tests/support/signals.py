@@ -5,5 +5,7 @@ import sys
 
 if sys.platform == "win32":  # where sending SIGTERM terminates the process
     KILL, KILLED = signal.SIGTERM, int(signal.SIGTERM)
+    KILLED_BY_PARENT = 1
 else:
     KILL, KILLED = signal.SIGKILL, -signal.SIGKILL
+    KILLED_BY_PARENT = KILLED

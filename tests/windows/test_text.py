@@ -5,7 +5,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from support.prompts import PROGRAM, prompt
+from support.prompts import PROGRAM, cli, prompt
 
 import promptforge
 
@@ -50,3 +50,9 @@ def test_the_source_reads_and_writes_no_file_in_the_default_encoding():
         and "encoding" not in (keyword.arg for keyword in call.keywords)
     ]
     assert unspecified == []
+
+
+def test_backslashes_in_a_configured_path_get_a_hint(private_home):
+    for path in r"C:\Users\ann\tools.py", r"lib\my.py":
+        (private_home / "config.toml").write_text(f'[plugins."a/b"]\npython = "{path}"\n')
+        assert "write a path with `/`, or in single quotes" in cli("models").stderr

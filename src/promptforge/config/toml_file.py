@@ -12,6 +12,7 @@ from promptforge.contract.errors import PromptError, did_you_mean
 
 Keys = tuple[str, ...]  # the way from the top of the file to a value
 
+_BACKSLASH_IN_A_PATH = re.compile(r'"[^"]*\\[^"]*$')
 _POSITION = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
 _LOOK_ALIKES = {  # what comes with text that was copied from a page or a document
     "\u00a0": "this is a no-break space: type an ordinary one",
@@ -39,7 +40,7 @@ class TomlFile:
         except (ValueError, RecursionError) as error:
             position = _POSITION.search(str(error))
             line, column = map(int, position.groups()) if position and position[1] else (None, None)
-            hint = _LOOK_ALIKES.get(self.lines[line - 1][column - 1 : column]) if line and column else None
+            hint = _hint_at(self.lines[line - 1], column) if line and column else None
             raise self._error(f"invalid TOML: {_POSITION.sub('', str(error))}", line, column, hint) from None
 
     def validate(self, shape: type) -> None:
@@ -107,3 +108,9 @@ def _value_at(data: Any, keys: Keys) -> Any:
 def dotted(keys: Keys) -> str:
     """The keys as TOML writes them, such as `models."gpt-4.1".context`."""
     return ".".join(key if re.fullmatch(r"[\w-]+", key) else f'"{key}"' for key in keys)
+
+
+def _hint_at(line: str, column: int) -> str | None:
+    if _BACKSLASH_IN_A_PATH.search(line[:column]):
+        return "in double quotes a backslash starts an escape, so write a path with `/`, or in single quotes"
+    return _LOOK_ALIKES.get(line[column - 1 : column])
