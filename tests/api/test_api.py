@@ -164,7 +164,7 @@ def test_the_caller_is_the_operator(run, write):
 
 @either_way
 def test_a_command_runs_only_once_confirmed(run, write, tmp_path):
-    file = write(source_of(step("tag_a", "cmd", f"touch {tmp_path}/ran; echo done", ask=True)), "p.yaml")
+    file = write(source_of(step("tag_a", "cmd", f": > {tmp_path.as_posix()}/ran; echo done", ask=True)), "p.yaml")
     for options in ({}, {"confirm": lambda text: False}, {"ask": lambda text: "y"}):
         with pytest.raises(PromptError):
             run(file, **options)

@@ -63,7 +63,10 @@ def test_ctrl_c_cancels_a_run_and_leaves_the_next_one_working(python, tmp_path):
     code = """
         import signal, threading
         async def wait() -> str:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            if sys.platform == "win32":
+                signal.raise_signal(signal.SIGINT)
+            else:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             try:
                 await asyncio.sleep(600)
             finally:

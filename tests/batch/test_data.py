@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.pipelines import source_of, step, val
+from support.pipelines import print_file, source_of, step, val
 from support.prompts import prompt
 
 ARGS = "args:\n  full_name: {type: string}\n  depth: {type: integer, default: 1}"
@@ -163,7 +163,7 @@ def test_each_file_of_a_folder_is_a_row(batch):
         (prompt("return files.text(files.list()[1])", front="plugins: [promptforge/files]"), "p.md", "ay"),
         (source_of(step("tag_a", "value", "{q}!", val("q", "query_raw"))), "p.yaml", "ay!"),
         (
-            source_of(step("tag_a", "cmd", "cat {f}", val("f", "f")), args=[{"name": "f", "input": "path"}]),
+            source_of(step("tag_a", "cmd", print_file("{f}"), val("f", "f")), args=[{"name": "f", "input": "path"}]),
             "p.yaml",
             "ay",
         ),

@@ -6,7 +6,7 @@ import threading
 import time
 
 import pytest
-from support.pipelines import source_of, step
+from support.pipelines import print_file, source_of, step, wait_for_file
 from support.prompts import PROGRAM, cli, prompt
 from support.recorded import asked, asking
 from support.scripted import ScriptedServer, last_text
@@ -57,7 +57,9 @@ def test_a_killed_batch_pays_again_only_for_the_calls_in_flight(batch, serving):
 
 def test_a_failed_row_does_not_repeat_its_command(batch, serving):
     log = batch.folder / "log"
-    source = source_of(step("tag_a", "cmd", f"echo sent >> {log}"), step("tag_b", "small", "note"), args=WORD)
+    source = source_of(
+        step("tag_a", "cmd", f"echo sent >> {log.as_posix()}"), step("tag_b", "small", "note"), args=WORD
+    )
     steps = iter([REFUSED, {"reply": "ok"}])
     serving(lambda _: next(steps))
     assert batch(source, "word\na\n", file="p.yaml").exit_code == 1
@@ -68,7 +70,7 @@ def test_a_failed_row_does_not_repeat_its_command(batch, serving):
 
 def test_a_command_that_was_under_way_is_repeated_only_with_yes(batch):
     log, gate = batch.folder / "log", batch.folder / "gate"
-    script = f"echo sent >> {log}; until [ -e {gate} ]; do sleep 0.02; done; echo ok"
+    script = f"echo sent >> {log.as_posix()}; {wait_for_file(gate.as_posix())}; echo ok"
     source = source_of(step("tag_a", "cmd", script), args=WORD)
     kill_when(
         log.exists, "batch", batch.write("p.yaml", source), batch.write("data.csv", "word\na\n"), "--out", batch.out
@@ -195,7 +197,7 @@ def reading_pipeline(action):
 
 
 def test_a_changed_file_of_a_path_argument_is_refused(batch):
-    source, letter = reading_pipeline("cat {f}"), batch.write("letters/a.txt", "old")
+    source, letter = reading_pipeline(print_file("{f}")), batch.write("letters/a.txt", "old")
     batch(source, None, file="p.yaml", name="letters")
     letter.write_text("new")
     assert_refused(batch(source, None, file="p.yaml", name="letters"), "rows whose files have changed")

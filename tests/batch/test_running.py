@@ -10,7 +10,7 @@ from support import hostile
 from support.pipelines import source_of, step
 from support.prompts import PROGRAM, prompt, section
 from support.scripted import ScriptedServer, last_text
-from support.signals import KILLED_BY_PARENT
+from support.signals import KILLED_BY_PARENT, OWN_CONSOLE, ask_to_end
 
 WRITER = "models:\n  writer: {}"
 ASKS = prompt('return models.infer(models.default("writer"), args)', front=WRITER)
@@ -52,16 +52,16 @@ def test_rows_and_their_arms_share_one_limit(batch, private_home, rows):
 
 
 @pytest.mark.parametrize(
-    ("stop", "status"), [("kill", KILLED_BY_PARENT), ("terminate", 130)], ids=["kill", "terminate"]
+    ("stop", "status"), [(subprocess.Popen.kill, KILLED_BY_PARENT), (ask_to_end, 130)], ids=["kill", "terminate"]
 )
 def test_a_stopped_batch_ends_with_each_row_once_and_redoes_no_success(batch, private_home, stop, status):
     with ScriptedServer(lambda request: {"reply": last_text(request), "delay_ms": 10}) as server:
         (private_home / "config.toml").write_text(server.config())
         words = command(batch, ASKS, numbers(300), "--concurrency", "4")
-        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(words, stderr=subprocess.DEVNULL, **OWN_CONSOLE) as process:
             while len(server.requests) < 40 and process.poll() is None:
                 time.sleep(0.005)
-            getattr(process, stop)()
+            stop(process)
         finished = batch.results
         assert process.returncode == status and 0 < len(finished) < 300
         assert batch(ASKS, None).exit_code == 0
@@ -80,7 +80,7 @@ def test_hostile_rows_fail_alone_and_the_process_exits(batch, private_home):
 
 def test_a_command_that_asks_first_runs_only_with_yes(batch):
     word = {"name": "word", "input": "string"}
-    source = source_of(step("tag_a", "cmd", f"touch {batch.folder}/ran", ask=True), args=[word])
+    source = source_of(step("tag_a", "cmd", f": > {batch.folder.as_posix()}/ran", ask=True), args=[word])
     assert batch(source, "word\na\n", file="p.yaml").exit_code == 1
     assert not (batch.folder / "ran").exists()
     assert batch(source, None, "--yes", file="p.yaml").exit_code == 0

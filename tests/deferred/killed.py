@@ -31,7 +31,10 @@ async def noting_size(self, submission, entries):
 
 async def stop(now):
     if now == when and max(sizes) > 1:
-        os.kill(os.getpid(), getattr(signal, name))
+        if name == "SIGINT":  # on Windows `kill` ends the process, whatever the signal
+            signal.raise_signal(signal.SIGINT)
+        else:
+            os.kill(os.getpid(), getattr(signal, name))
         await asyncio.Future()
 
 

@@ -180,7 +180,7 @@ name: p
 about: d
 args: [{name: text, input: string}]
 actions:
-- {tag: policy, run: cmd, action: cat policy.txt}
+- {tag: policy, run: cmd, action: 'read policy < policy.txt; printf %s $policy'}
 - {tag: out, run: small, action: '{policy} {text}', val: [{name: policy, data: policy}, {name: text, data: text}]}
 """
 

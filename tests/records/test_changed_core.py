@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.pipelines import source_of, step, val
+from support.pipelines import source_of, step, val, wait_for_file
 from support.prompts import cli, section
 from support.recorded import asked, asking, cli_json
 from support.runtime import Person, call_of, change_effects, resume, run
@@ -171,7 +171,7 @@ def test_a_retry_does_not_forget_an_act_that_once_had_the_same_id(notes, server,
 
 def test_an_act_in_flight_is_not_forgotten_when_another_takes_its_id(server, write, monkeypatch):
     source = source_of(step("tag_a", "cmd", "{c}", val("c", "query_raw", mods="file:written.txt:append")))
-    write("p.yaml", source.replace('"{c}"', '"sleep 30; echo {c}"'))
+    write("p.yaml", source.replace('"{c}"', f'"{wait_for_file("never")}; echo {{c}}"'))
     run("p.yaml", arguments="x", stop_when=call_of("command"))
     change_effects(monkeypatch, renumber)
     for _ in range(2):

@@ -25,7 +25,7 @@ def test_a_pipeline_reads_files_but_runs_and_writes_nothing(server, write, tmp_p
 
 def test_no_tool_is_called_no_server_started_and_no_output_saved(server, write, tmp_path, private_home):
     tools = write("tools.py", 'def act() -> str:\n    "Acts."\n    open("acted", "w")\n')
-    plugins = f'[plugins."a/py"]\npython = "{tools.as_posix()}"\n[plugins."a/mcp"]\ncommand = ["touch", "{tmp_path.as_posix()}/started"]'
+    plugins = f"[plugins.'a/py']\npython = '{tools}'\n[plugins.'a/mcp']\ncommand = ['touch', '{tmp_path}/started']"
     (private_home / "config.toml").write_text(plugins)
     front = "plugins: [a/py, a/mcp]\ntools: {act: a/py/act, far: a/mcp/far}\noutput: {path: o, description: d}"
     write("p.md", asking("store.write('o', tools.call('act', {}) .. tools.call('far', {x = 1}))", front=front))

@@ -128,7 +128,7 @@ def test_a_recording_keeps_a_key_that_stands_in_the_prompt(server, write):
 
 
 @pytest.mark.parametrize(
-    ("command", "mods"), [("printenv MY_API_KEY", "encode"), ("printenv MY_API_KEY | base64", "decode")]
+    ("command", "mods"), [("echo $MY_API_KEY", "encode"), ("printenv MY_API_KEY | base64", "decode")]
 )
 def test_a_recording_replays_a_key_through_base64(server, write, monkeypatch, command, mods):
     monkeypatch.setenv("MY_API_KEY", NOISE)

@@ -8,10 +8,11 @@ import time
 from collections import Counter
 
 import pytest
-from support.pipelines import source_of, step, val
+from support.pipelines import source_of, step, val, wait_for_file
 from support.prompts import PROGRAM, cli, section
 from support.recorded import asked, asking, calls_in, cli_json, fanning
 from support.scripted import last_text
+from support.signals import OWN_CONSOLE, ask_to_end
 
 USES = "plugins: [promptforge/prompts]"
 CHAIN = asking("""local text = 'start'
@@ -52,7 +53,7 @@ assert(#talk < 10)
 return talk[2].content .. #talk""",
 )
 PIPELINE = source_of(
-    step("tag_list", "cmd", "seq 12"),
+    step("tag_list", "cmd", "printf '%s\\n' 1 2 3 4 5 6 7 8 9 10 11 12"),
     step("tag_first", "small", "one {n}", val("n", "tag_list", mods="trim", each=True)),
     step("tag_echo", "cmd", "printf %s {n}", val("n", "tag_first", each=True)),
     step("tag_second", "small", "two {n}", val("n", "tag_echo", each=True)),
@@ -142,17 +143,17 @@ def wait_for(path):
 
 @pytest.mark.parametrize("signal_name", ["kill", "terminate"])
 def test_a_command_that_may_have_acted_is_repeated_only_after_a_yes(signal_name, server, write, tmp_path, monkeypatch):
-    waits = "echo x >> acted; i=0; until [ -e go ] || [ $i = 600 ]; do sleep 0.05; i=$((i+1)); done; echo over"
+    waits = f"echo x >> acted; {wait_for_file('go')}; echo over"
     write(
         "p.yaml",
         source_of(step("tag_a", "cmd", "echo x >> before"), step("tag_b", "cmd", waits + "{a}", val("a", "tag_a"))),
     )
-    with subprocess.Popen([*PROGRAM, "run", "p.yaml"], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([*PROGRAM, "run", "p.yaml"], stderr=subprocess.DEVNULL, **OWN_CONSOLE) as process:
         wait_for(tmp_path / "acted")
         for words in (["resume", "--yes"], ["runs", "rm", cli_json("runs")[0]["id"]]):
             assert "is still running" in cli(*words).stderr
         assert cli("runs", "prune", "--keep=0").stdout == "Removed 0 runs.\n"
-        getattr(process, signal_name)()
+        {"kill": subprocess.Popen.kill, "terminate": ask_to_end}[signal_name](process)
     (tmp_path / "go").touch()
     monkeypatch.chdir("/")
     assert cli_json("runs")[0]["status"] == {"kill": "killed", "terminate": "interrupted"}[signal_name]

@@ -79,7 +79,7 @@ def test_it_needs_nothing_but_the_two_files(server, write, tmp_path, private_hom
 
 def test_a_pipeline_is_recorded_without_paths_or_keys_and_runs_no_command(server, write, tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "sk-not-for-git")
-    command = step("tag_a", "cmd", "echo x >> ran; pwd; printenv SOME_API_KEY")
+    command = step("tag_a", "cmd", "echo x >> ran; pwd; echo $SOME_API_KEY")
     monkeypatch.chdir(write("old/p.yaml", source_of(command, step("tag_b", "small", "{a}", val("a", "tag_a")))).parent)
     cli("run", "p.yaml", "--record", RECORDING)
     monkeypatch.chdir(tmp_path)

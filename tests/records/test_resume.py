@@ -89,10 +89,10 @@ def test_a_raised_limit_in_the_configuration_is_honoured(server, write, private_
 def test_a_failed_command_runs_again_unasked_in_the_same_folder(server, write, tmp_path, monkeypatch):
     write(
         "p.yaml",
-        source_of(step("tag_a", "cmd", "echo x >> count"), step("tag_b", "cmd", "cat later{a}", val("a", "tag_a"))),
+        source_of(step("tag_a", "cmd", "echo x >> count"), step("tag_b", "cmd", ". ./later{a}", val("a", "tag_a"))),
     )
     assert not cli_json("run", "p.yaml")["ok"]
-    write("later", "here now")
+    write("later", "echo here now")
     monkeypatch.chdir("/")
     assert cli("resume", "--no-input").stdout == "here now\n"
     assert (tmp_path / "count").read_text() == "x\n"

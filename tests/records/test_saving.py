@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support.pipelines import source_of, step, val
+from support.pipelines import print_file, source_of, step, val
 from support.prompts import cli, prompt
 from support.recorded import asked, asking, cli_json
 
@@ -46,7 +46,7 @@ def test_pruning_takes_a_runs_folder_only_once_the_run_is_over(record, server, w
     server.pages["/page.txt"] = {"headers": {"Content-Type": "text/plain"}, "body": "a page"}
     (private_home / "config.toml").write_text(f'[web]\nallow = ["{server.base}"]')
     fetches = step("tag_page", "value", "{v}", val("v", f"{server.base}/page.txt", mods="fetch"))
-    write("p.yaml", source_of(fetches, step("tag_read", "cmd", "cat {p}", val("p", "tag_page"), ask=True)))
+    write("p.yaml", source_of(fetches, step("tag_read", "cmd", print_file("{p}"), val("p", "tag_page"), ask=True)))
 
     def prune_and_agree(_):
         return cli("runs", "prune", "--older-than=0").exit_code == 0

@@ -30,7 +30,7 @@ def printing(private_home, tmp_path, monkeypatch, write):
     write("dump.sh", f'echo settings "$MINE" {HEADER} "$TICKETS"')
 
     def write_pipeline(ending=""):
-        write("p.yaml", source_of(step("dump", "cmd", f"sh dump.sh {{q}} {ending}", val("q", "query_raw"))))
+        write("p.yaml", source_of(step("dump", "cmd", f". ./dump.sh {{q}} {ending}", val("q", "query_raw"))))
 
     write_pipeline()
     return write_pipeline

@@ -12,6 +12,7 @@ from support.pipelines import source_of, step
 from support.prompts import PROGRAM, cli, section
 from support.recorded import asked, asking, cli_json
 from support.scripted import last_text
+from support.signals import OWN_CONSOLE, send
 
 import promptforge
 from promptforge.runtime import in_flight
@@ -82,13 +83,13 @@ def interrupt(server, count, times, *words):
     """Presses Ctrl-C once that many requests have arrived. They are answered only if it is not pressed again."""
     may_answer = threading.Event()
     answer_with(server, lambda text: {"reply": "ok", "held_until": may_answer})
-    with subprocess.Popen([*PROGRAM, *words], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*PROGRAM, *words], stderr=subprocess.PIPE, text=True, **OWN_CONSOLE) as process:
         while len(server.requests) < count and process.poll() is None:
             time.sleep(0.005)
-        process.send_signal(signal.SIGINT)
+        send(process, signal.SIGINT)
         assert any("Ctrl-C stops at once" in line for line in process.stderr)
         if times == 2:
-            process.send_signal(signal.SIGINT)
+            send(process, signal.SIGINT)
         else:
             may_answer.set()
         assert process.wait(15) == 130

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from pathlib import Path
 
 import psutil
@@ -75,3 +76,15 @@ def has_ended(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def print_file(path):
+    """A command that prints a file of one line. Like the next, it starts no program, which Wine's shell cannot do."""
+    return f'read -r line < {path}; printf %s "$line"'
+
+
+def wait_for_file(path):
+    """A command that waits until the file is there, for about half a minute at most."""
+    if sys.platform == "win32":
+        return f"until [ -e {path} ] || [ $SECONDS -gt 30 ]; do :; done"
+    return f"i=0; until [ -e {path} ] || [ $i = 600 ]; do sleep 0.05; i=$((i+1)); done"

@@ -19,7 +19,7 @@ from promptforge.journal.jobs import select_jobs
 from promptforge.runtime.runtime import Runtime
 
 TUNE = "tune", "e.yaml", "--writer", "big"
-WITH_A_COMMAND = PIPELINE + "  - {tag: mark, run: cmd, action: touch marked}\n"
+WITH_A_COMMAND = PIPELINE + "  - {tag: mark, run: cmd, action: echo > marked}\n"
 WITH_TOOLS = PROMPT.replace("models: {m", "plugins: [me/tools]\nmodels: {m")
 
 

@@ -5,5 +5,11 @@ LEFT_OUT = {
         "records/test_full_disk.py",
         "records/test_database.py::test_a_full_disk_stops_the_run_and_it_resumes",
     ),
+    "Windows has no fork": ("api/test_process.py::test_a_forked_child",),
+    "it needs Git for Windows, which the setup does not install": ("evals/test_against.py",),
+    "the shell has to start another process, which it cannot do under Wine": (
+        "conformance/test_conformance.py::test_case[hazards-value-in-a-substitution-is-text]",
+        "records/test_key_spellings.py::test_a_recording_replays_a_key_through_base64[printenv",
+    ),
     "it types at a POSIX pseudo-terminal": ("api/test_waiting.py::test_ctrl_d_on_a_terminal",),
 }

@@ -6,6 +6,7 @@ So `run` works where a loop is already running, as in a notebook, and all thread
 import asyncio
 import atexit
 import os
+import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
@@ -14,7 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from promptforge.base.environment import environment_state
@@ -29,6 +30,7 @@ CallBack = Callable[[Callable[[], Any]], Awaitable[Any]]  # has the thread that 
 _THREAD_NAME = "promptforge-loop"
 _CLOSING_SECONDS = 2
 _MOST_KEPT = 4
+_WAKE_SECONDS = 0.1 if sys.platform == "win32" else None  # there Ctrl-C does not interrupt a wait for a lock
 
 
 class LoopThread:
@@ -125,7 +127,7 @@ def run_blocking(work: Callable[[CallBack], Awaitable[T]]) -> T:
         task = LoopTask(own.loop, partial(work, call_back))
         try:
             task.ended.add_done_callback(lambda _: inbox.put(None))
-            while request := inbox.get():
+            while request := _next_in(inbox):
                 function, answer = request
                 if answer.set_running_or_notify_cancel():
                     answer.set_result(function())
@@ -134,6 +136,12 @@ def run_blocking(work: Callable[[CallBack], Awaitable[T]]) -> T:
             task.ended.result()  # so that its commands are ended and its record is complete
             raise
     return task.result()
+
+
+def _next_in(inbox: SimpleQueue[T]) -> T:
+    while True:
+        with suppress(Empty):
+            return inbox.get(timeout=_WAKE_SECONDS)
 
 
 @dataclass(slots=True, eq=False)

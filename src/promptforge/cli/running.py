@@ -6,8 +6,8 @@ import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
-from functools import cache
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from functools import cache, partial
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -30,6 +30,7 @@ from promptforge.runtime.waiting import TOOL_FAILURE
 T = TypeVar("T")
 
 CTRL_C = "Ctrl-C"
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 _MAY_PASS = ("Cancelled", "Limit", "Record")  # failures that trying again may get past, besides an effect's
 
 
@@ -48,11 +49,8 @@ def run_until_signal(work: Coroutine[Any, Any, T], interruption: Interruption | 
 
     async def cancellable() -> T:
         task = asyncio.ensure_future(work)
-        if threading.current_thread() is threading.main_thread() and sys.platform != "win32":
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                    asyncio.get_running_loop().add_signal_handler(number, stop, task, number)
-        result = await task
+        with _on_signals(partial(stop, task)):
+            result = await task
         if interruption and interruption.by:
             raise interrupted(interruption.by)
         return result
@@ -62,6 +60,22 @@ def run_until_signal(work: Coroutine[Any, Any, T], interruption: Interruption | 
             return asyncio.run(cancellable())
     except (asyncio.CancelledError, KeyboardInterrupt):
         raise interrupted(stopped_by) from None
+
+
+@contextmanager
+def _on_signals(stop: Callable[[signal.Signals], None]) -> Iterator[None]:
+    """Has the running loop call `stop` for each signal that asks us to end."""
+    loop = asyncio.get_running_loop()
+    with ExitStack() as handlers:
+        for number in _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) == signal.SIG_IGN:  # as under nohup
+                continue
+            try:
+                loop.add_signal_handler(number, stop, number)
+            except NotImplementedError:  # on Windows
+                before = signal.signal(number, lambda got, _: loop.call_soon_threadsafe(stop, signal.Signals(got)))
+                handlers.callback(signal.signal, number, before)
+        yield
 
 
 def with_runtime(

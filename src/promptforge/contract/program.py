@@ -109,6 +109,7 @@ class Program(ABC):
     acts_in_its_folder: bool  # by itself, with no Plugin
     takes_piped_answers: bool  # else piped text is data that was meant for `--input`, and never an answer
     notifies: bool  # it asks for a desktop notification at its end
+    runs_commands: bool = False  # so it needs a shell
     uses_files: bool = False  # it may name other files, which are then part of it
 
     @property

@@ -30,6 +30,7 @@ class PipelineProgram(Program):
         self.roles = dict.fromkeys(pipeline.sizes, Role())
         self.plugins, self.slots = (), {}
         self.notifies = pipeline.notify
+        self.runs_commands = any(action.run == "cmd" for action in pipeline.actions)
         self._pipeline = pipeline
         # The name by which the query is given among the arguments, none of which can start `query_`.
         self._query_name = "query_raw" if any(arg.name == "query" for arg in pipeline.args) else "query"

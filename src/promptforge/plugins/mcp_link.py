@@ -65,11 +65,9 @@ class McpLink:
         return self._oauth_tokens.mask(text, SERVER_MASK)
 
     def _over_pipes(self) -> Any:
-        command = self._spec.command
-        if os.name == "posix":  # on Windows the SDK's job object does the same
-            command = (sys.executable, "-I", "-S", str(_SUPERVISOR), str(os.getpid()), str(self._most_bytes), *command)
+        words = ["-I", "-S", str(_SUPERVISOR), str(os.getpid()), str(self._most_bytes), *self._spec.command]
         # The SDK adds the basic variables (HOME, PATH and the like) and no others.
-        server = StdioServerParameters(command=command[0], args=list(command[1:]), env=self._env, cwd=self._spec.folder)
+        server = StdioServerParameters(command=sys.executable, args=words, env=self._env, cwd=self._spec.folder)
         return stdio_client(server, cast(TextIO, self._stderr))
 
     @asynccontextmanager

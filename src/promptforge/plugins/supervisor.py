@@ -3,6 +3,7 @@
 The SDK signals a server's process group only when the server refuses to exit. That leaves the children of one that
 crashed or exited, and everything if the run itself is killed. This script ends the group in each of those cases.
 It also passes on the server's messages, to bound their size and to mend what the SDK could not parse.
+On Windows that is all it does, since there the SDK's job object ends everything.
 It imports only the standard library, so it starts fast.
 """
 
@@ -13,6 +14,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
@@ -32,8 +34,7 @@ def supervise(parent: int, most_bytes: int, command: list[str]) -> str:
         server = subprocess.Popen(command, stdout=subprocess.PIPE, process_group=0)
     except OSError as error:
         return f"cannot run {command[0]}: {error.strerror}"
-    relay = threading.Thread(target=pass_on, args=(server.stdout, most_bytes), daemon=True)
-    relay.start()
+    relay = start_relay(server, most_bytes, lambda: signals.append(signal.SIGTERM))
     polls_left = _POLLS_AFTER_HANG_UP
     while server.returncode is None and not signals and os.getppid() == parent and polls_left:
         with suppress(subprocess.TimeoutExpired):
@@ -45,13 +46,33 @@ def supervise(parent: int, most_bytes: int, command: list[str]) -> str:
     return f"(exit status {status})" if status >= 0 else f"(killed by signal {-status})"
 
 
-def pass_on(messages: IO[bytes], most_bytes: int) -> None:
+def supervise_on_windows(most_bytes: int, command: list[str]) -> str:
+    import shutil
+
+    program = shutil.which(command[0]) or command[0]  # Windows itself would find `npx.exe`, but not `npx.cmd`
+    try:
+        server = subprocess.Popen([program, *command[1:]], stdout=subprocess.PIPE)
+    except OSError as error:
+        return f"cannot run {command[0]}: {error.strerror}"
+    relay = start_relay(server, most_bytes, server.kill)
+    status = server.wait()
+    relay.join(_POLL_SECONDS * _POLLS_AFTER_HANG_UP)
+    return f"(exit status {status})"
+
+
+def start_relay(server: subprocess.Popen[bytes], most_bytes: int, end_server: Callable[[], None]) -> threading.Thread:
+    relay = threading.Thread(target=pass_on, args=(server.stdout, most_bytes, end_server), daemon=True)
+    relay.start()
+    return relay
+
+
+def pass_on(messages: IO[bytes], most_bytes: int, end_server: Callable[[], None]) -> None:
     """Copies the server's messages, one a line, to our output. One that is too long ends the server."""
     with suppress(OSError), open(sys.stdout.fileno(), "wb", closefd=False) as output:
         while line := messages.readline(most_bytes + 1):
             if len(line) > most_bytes:
                 print(f"it was ended for a message of over {most_bytes} bytes", file=sys.stderr)
-                os.kill(os.getpid(), signal.SIGTERM)
+                end_server()
                 return
             output.write(without_half_characters(line))
             output.flush()
@@ -93,4 +114,9 @@ def end_group(server: subprocess.Popen[bytes]) -> int:
 
 
 if __name__ == "__main__":
-    print(supervise(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]), file=sys.stderr)
+    parent, most_bytes, command = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]
+    if sys.platform == "win32":
+        sys.stderr.reconfigure(encoding="utf-8")
+        print(supervise_on_windows(most_bytes, command), file=sys.stderr)
+    else:
+        print(supervise(parent, most_bytes, command), file=sys.stderr)

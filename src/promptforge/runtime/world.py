@@ -75,6 +75,10 @@ class World:
     async def open(self, spent_earlier: float = 0) -> list[ActivePlugin]:
         """Starts the Plugins. Refuses a program whose requirements are not met."""
         session, spec = self._session, self._session.spec
+        if spec.program.runs_commands:
+            from promptforge.system.commands import require_shell
+
+            require_shell()
         session.learn_secrets(self._routes.every_model())
         session.afterwards.push_async_callback(self._plugins.close)
         if spec.is_deferred:

@@ -60,6 +60,8 @@ def _desktop(job: str) -> str:
     """Which desktop this is: "mac", "wayland" or "x11". If there is none, the error names the `job`."""
     if sys.platform == "darwin":
         return "mac"
+    if sys.platform == "win32":
+        raise EffectError(f"{job} is not supported on Windows", hint="use a picture's file instead")
     if os.environ.get("WAYLAND_DISPLAY"):
         return "wayland"
     if os.environ.get("DISPLAY"):
@@ -68,7 +70,7 @@ def _desktop(job: str) -> str:
 
 
 def _clipboard_program() -> str:
-    desktop = _desktop("the clipboard")
+    desktop = _desktop("a picture on the clipboard" if sys.platform == "win32" else "the clipboard")
     if desktop == "mac":
         return "mac"
     if desktop == "wayland" and shutil.which("wl-copy"):
@@ -80,6 +82,11 @@ def _clipboard_program() -> str:
 
 
 def copy(data: bytes, mime: str = _TEXT) -> None:
+    if sys.platform == "win32" and mime == _TEXT:
+        from promptforge.system import windows
+
+        windows.copy_text(data.decode())
+        return
     words: dict[str, Words] = {
         "mac": ("env", "LC_ALL=en_US.UTF-8", "pbcopy")
         if mime == _TEXT
@@ -92,6 +99,10 @@ def copy(data: bytes, mime: str = _TEXT) -> None:
 
 def paste(form: str) -> str:
     """The clipboard's text, its copied paths or its image in base64; "" if it holds no such thing."""
+    if sys.platform == "win32" and form != "image":
+        from promptforge.system import windows
+
+        return windows.paste(form)
     program = _clipboard_program()
     if program == "mac":
         return _output_of((*_JAVASCRIPT, _PASTEBOARD + _MAC_PASTE[form])).decode(errors="replace").removesuffix("\n")

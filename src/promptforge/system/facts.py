@@ -64,7 +64,7 @@ _READERS: dict[str, Callable[[], object]] = {
     "os": lambda: {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform),
     "arch": _architecture,
     "hostname": platform.node,
-    "user": lambda: os.environ.get("USER"),
+    "user": lambda: os.environ.get("USER") or os.environ.get("USERNAME"),
     "uid": lambda: os.getuid() if hasattr(os, "getuid") else None,
     "pid": os.getpid,
     "shell": lambda: os.path.basename(os.environ.get("SHELL", "")),

@@ -2,7 +2,7 @@
 
 The program stays in our process group, because only the terminal's foreground group may ask for a password
 or receive Ctrl-Z. That rules out killing by group, so its descendants are found by family and, since an orphan
-has lost that, by a mark in the environment. `family.py` does that.
+has lost that, by a mark in the environment. `family.py` does that. Windows has job objects for this.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple, Protocol
 
 _WATCHDOG_SCRIPT = """running=' '
 while read -r change name; do
@@ -27,6 +27,8 @@ done
 
 _GRACE_SECONDS = 0.5
 _KEPT_ERROR_BYTES = 64 * 1024
+# What Ctrl-C makes of a status: of a program, of a shell's child, and on Windows of Git's shell and of any other.
+_INTERRUPTED = (-signal.SIGINT, 128 + signal.SIGINT, signal.SIGINT << 8, 0xC000013A)
 
 
 class Watchdog:
@@ -81,6 +83,52 @@ class Watchdog:
                 self._shell.stdin.write(f"{line}\n".encode())
 
 
+class Family(Protocol):
+    """One program and all that it starts."""
+
+    options: dict[str, Any]  # for starting the program
+
+    def adopt(self, pid: int) -> None:
+        """Takes in the program once it has been started."""
+
+    def end(self, pids: list[int]) -> None:
+        """Ends every member. `pids` has the program, if that is still running."""
+
+    def close(self) -> None:
+        """Lets go of the members that are left."""
+
+
+class _MarkedFamily:
+    def __init__(self, watchdog: Watchdog | None) -> None:
+        self._mark = f"PROMPTFORGE_COMMAND_{os.urandom(6).hex()}"
+        self.options: dict[str, Any] = {"env": {**os.environ, self._mark: "1"}}
+        self._watchdog, self._watches = watchdog, ExitStack()
+        self._watch(self._mark)
+
+    def adopt(self, pid: int) -> None:
+        self._watch(str(pid))  # it may have replaced itself by a program that has no mark
+
+    def end(self, pids: list[int]) -> None:
+        from promptforge.system.family import end_family
+
+        end_family(pids, [self._mark])
+
+    def close(self) -> None:
+        self._watches.close()
+
+    def _watch(self, name: str) -> None:
+        if self._watchdog:
+            self._watches.enter_context(self._watchdog.watching(name))
+
+
+def _new_family(watchdog: Watchdog | None) -> Family:
+    if sys.platform == "win32":
+        from promptforge.system.windows import JobObject
+
+        return JobObject()
+    return _MarkedFamily(watchdog)
+
+
 class TooMuchOutput(Exception):
     pass
 
@@ -122,40 +170,29 @@ async def run_program(
     watchdog: Watchdog | None = None,
 ) -> Finished:
     """Runs a program in `folder` until it ends. Raises `TooMuchOutput` once it prints over `max_output` bytes."""
-    mark = f"PROMPTFORGE_COMMAND_{os.urandom(6).hex()}"
-    watches = ExitStack()
-    if watchdog:
-        watches.enter_context(watchdog.watching(mark))
-    collector = _Collector(max_output)
+    family, collector = _new_family(watchdog), _Collector(max_output)
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
-            lambda: collector,
-            *words,
-            stdin=stdin or asyncio.subprocess.DEVNULL,
-            env={**os.environ, mark: "1"},
-            cwd=folder,
+            lambda: collector, *words, stdin=stdin or asyncio.subprocess.DEVNULL, cwd=folder, **family.options
         )
     )
     try:
         # If it is cancelled while starting, asyncio kills only the program and then waits for its children.
         transport, _ = await asyncio.shield(starting)
-        if watchdog:  # it may have replaced itself by a program that has no mark
-            watches.enter_context(watchdog.watching(str(transport.get_pid())))
+        family.adopt(transport.get_pid())
         await collector.over.wait()
         if len(collector.output) > max_output:
             raise TooMuchOutput
         transport.close()
-        if (status := transport.get_returncode() or 0) in (-signal.SIGINT, 128 + signal.SIGINT):
+        if (status := transport.get_returncode() or 0) in _INTERRUPTED:
             await asyncio.sleep(_GRACE_SECONDS)  # Ctrl-C reached it first, and our own cancellation is on its way
         return Finished(status, bytes(collector.output), collector.errors.decode(errors="replace"))
     except (asyncio.CancelledError, TooMuchOutput):
-        from promptforge.system.family import end_family
-
         with suppress(OSError):  # it never started, or it runs under sudo and is beyond our signals
             transport, _ = await starting
             with closing(transport):
-                end_family([] if collector.exited.is_set() else [transport.get_pid()], [mark])
+                family.end([] if collector.exited.is_set() else [transport.get_pid()])
                 await asyncio.wait_for(collector.exited.wait(), _GRACE_SECONDS)
         raise
     finally:
-        watches.close()
+        family.close()

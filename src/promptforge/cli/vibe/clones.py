@@ -1,6 +1,7 @@
 """The groups that come from Git. Each is cloned once, into our own cache, when it is first needed."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import tempfile
@@ -41,8 +42,9 @@ def _git(group: Group, folder: str, *words: str) -> None:
     if not shutil.which("git"):
         raise PromptError("Config", f"Group '{group.name}': it needs git, which is not installed")
     # Under a Git hook, variables such as GIT_DIR would point these commands at the user's own repository.
-    script = 'unset $(git rev-parse --local-env-vars); exec git "$@"'
-    done = subprocess.run(["sh", "-c", script, "sh", *words], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    local = subprocess.run(["git", "rev-parse", "--local-env-vars"], capture_output=True, text=True).stdout.split()
+    env = {name: value for name, value in os.environ.items() if name not in local}
+    done = subprocess.run(["git", *words], cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
         detail = done.stderr.decode(errors="replace").strip()
         raise PromptError("Config", f"Group '{group.name}': git {words[0]} failed.", detail=detail)

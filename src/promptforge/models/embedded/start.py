@@ -51,6 +51,7 @@ class _ModelProcess:
             bufsize=0,
             env=_CHILD_DEFAULTS | dict(os.environ),
             start_new_session=True,  # Ctrl-C is ours to handle
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same, for Windows
         )
         atexit.register(self._stop)
         threading.Thread(target=self._await_loading, args=(model, settings), daemon=True).start()
