@@ -146,6 +146,12 @@ def test_a_place_that_cannot_hold_text_is_refused_at_load(script, where):
         ("python3 -c 'print({v})'", "python3 -c"),
         ("ls | awk '/{v}/'", "awk"),
         ("python3 -c 'import sys' {v}; awk -v name={v} 1 {v}", None),
+        ("sed -i '' 's/a/{v}/' notes.txt", "sed"),
+        ("sed -e p -ne '/{v}/p'", "sed"),
+        ("sed -n 1p {v}; sed -e 1p {v}; sed -f edits.sed {v}; sed <{v} 1p", None),
+        ("ssh -p 22 host ls -l {v}", "ssh"),
+        ("ssh host <<END cat {v}\nEND", "ssh"),
+        ("ssh -Ti {v} {v} cat <{v} >> {v}", None),
         ("echo eval {v}; grep -c {v}", None),
     ],
 )

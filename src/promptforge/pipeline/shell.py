@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 from promptforge.base.text import for_double_quotes
@@ -23,6 +24,8 @@ ARITHMETIC = "in shell arithmetic, which would run the value as code"
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "su"}
 _CODE_OPTIONS = {"python": "-c", "python3": "-c", "node": "-e", "perl": "-e", "ruby": "-e", "osascript": "-e"}
 _AWKS = {"awk", "gawk", "mawk"}
+_SED_SCRIPT_OPTION = re.compile(r"-[nrsuzE]*e|--expression")
+_SSH_OPTION_WITH_VALUE = re.compile(r"-[46AaCfGgKkMNnqsTtVvXxYy]*[BbcDEeFIiJLlmOoPpQRSWw]")
 _LEAD_INS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "time", "command", "builtin"}
 _NUMERIC_TESTS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 _PLAIN = re.compile(r"[^\0\s\\'\"`$;&|<>(){}\[\]]+")
@@ -69,6 +72,7 @@ class _ListState:
     words: list[_Word] = field(default_factory=list)
     parentheses: int = 0
     cases: int = 0  # inside `case`, a `)` ends a pattern
+    is_redirecting: bool = False  # the next word is then no argument
 
 
 def find_places(text: str) -> list[Place]:
@@ -122,7 +126,7 @@ class _Scanner:
             elif char == "#":
                 self.skip_to(self.find("\n"), "comment")
             elif char in "<>":
-                self.redirection()
+                state.is_redirecting = self.redirection()
             elif self.take("(("):
                 self.arithmetic("(", ")", 2)
             elif char in ";&|()\n":
@@ -137,6 +141,7 @@ class _Scanner:
         """Ends a simple command. True if it also closes the list."""
         char = self.peek()
         self.at += 1
+        state.is_redirecting = False
         in_test = bool(state.words) and state.words[0].text == "[[" and state.words[-1].text != "]]"
         if not in_test:
             _mark_evaluated(state.words)
@@ -156,6 +161,9 @@ class _Scanner:
         while (char := self.peek()) and char not in " \t\n;&|()<>":
             self.piece("bare")
         text = self.text[start : self.at]
+        if state.is_redirecting:
+            state.is_redirecting = False
+            return
         if not state.words:
             if text == "case":
                 state.cases += 1
@@ -246,15 +254,17 @@ class _Scanner:
         _refuse([place for place in self.places[first:] if place.prefix], "after `$` or `\\` inside backticks")
         self.at = end + 1
 
-    def redirection(self) -> None:
+    def redirection(self) -> bool:
+        """True if its target is the next word."""
         if self.take("<<<") or not (found := _HEREDOC.match(self.text, self.at)):
             if self.peek() in ("<", ">"):
                 self.at += 1
-            return
+            return True
         self.skip_to(found.end(), "bare", "in the end marker of a here-document")
         marker = re.sub(r"""['"\\]""", "", found[2])
         indent = r"\t*" if found[1] else ""
         self.heredocs.append(_Heredoc(re.compile(f"^{indent}{re.escape(marker)}$", re.M), marker != found[2]))
+        return False
 
     def heredoc_bodies(self) -> None:
         for heredoc in self.heredocs:
@@ -293,6 +303,32 @@ def _mark_evaluated(words: list[_Word]) -> None:
                 place.runner = f"{names[index - 2]} {before}"
             elif before in _AWKS and not word.text.startswith("-"):
                 place.runner = before
+    if names and (code_among := _CODE_FINDERS.get(names[0])):
+        for word in code_among(words[1:]):
+            for place in word.places:
+                place.runner = names[0]
+
+
+def _sed_scripts(arguments: list[_Word]) -> list[_Word]:
+    """Each word after `-e`, or else the first operand, unless `-f` gives the script."""
+    scripts = [word for option, word in pairwise(arguments) if _SED_SCRIPT_OPTION.fullmatch(option.text)]
+    if scripts or any(word.text in ("-f", "--file") for word in arguments):
+        return scripts
+    return [word for word in arguments if not word.text.startswith("-") and word.text not in ("''", '""')][:1]
+
+
+def _remote_command(arguments: list[_Word]) -> list[_Word]:
+    """The words after the host, which `ssh` joins and hands to a shell there."""
+    rest = iter(arguments)
+    for word in rest:
+        if _SSH_OPTION_WITH_VALUE.fullmatch(word.text):
+            next(rest, None)
+        elif not word.text.startswith("-"):
+            break
+    return list(rest)
+
+
+_CODE_FINDERS = {"sed": _sed_scripts, "ssh": _remote_command}
 
 
 class Command:

@@ -31,6 +31,11 @@ _RESERVED = ("query_", "system_")
 _TAG_PREFIXES = ("tag_", "arg_", *_RESERVED)
 _INSPECTORS = "the inspect operators are " + ", ".join(name for name, each in OPERATORS.items() if each.inspects)
 _MOST_UNREAD = 20  # each is compared with every word, and an editor checks at each keystroke
+_AS_AN_ARGUMENT = """pass it as an argument instead, as in: sh -c '... "$1"' sh {}"""
+_SAFER_WAYS = {
+    "sed": "a `/` or `;` in the value changes the script; the operator `replace` takes it as text",
+    "ssh": "send it as input instead, as in: printf %s {} | ssh HOST COMMAND",
+}
 
 Findings = Iterator[Finding]
 Located = Scalar | Action | Argument
@@ -198,7 +203,7 @@ class Validator:
                 hint = "use `expr` or `[ ... ]`" if place.fault == ARITHMETIC else "move it to plain or double quotes"
             elif place.runner:
                 problem = f"is run as code by `{place.runner}`"
-                hint = f"""pass it as an argument instead, as in: sh -c '... "$1"' sh {{{name}}}"""
+                hint = _SAFER_WAYS.get(place.runner, _AS_AN_ARGUMENT).format(f"{{{name}}}")
             elif place.prefix == "$" and name in declared:
                 problem, hint = "follows a `$`, which stays as text", f"write `{{{name}}}` for the value alone"
             else:
