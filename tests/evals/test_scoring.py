@@ -53,6 +53,14 @@ def test_a_score_with_no_value_is_a_named_error(expression, words):
     assert done.exit_code == 1 and "row 1, counted as 0: the score `s`" in done.stderr and "(1 error)" in done.stdout
 
 
+def test_a_label_between_semicolons_has_a_decimal_comma():
+    rows = ["[0.5];0,5", "[1200.75];1.200,75", "[2.5];2.5", '["0,5"];0,5', "[1.2];1.200"]
+    write_eval({"s": "data[1] == row.total"}, "\n".join(["text;total", *rows]), FILES)
+    done = cli("eval", "e.yaml")
+    assert "0.800 (1 error)" in done.stdout
+    assert "row 5, counted as 0: the score `s` failed: '1.200' is compared with a number, and has two" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [("4", 4), (" 0.5\n", 0.5), ("PASS", 1), ('{"score": 2, "why": "x"}', 2), ("not 5, but 2", None), ("nan", None)],

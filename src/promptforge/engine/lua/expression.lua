@@ -12,16 +12,20 @@ end
 
 local BOOLEANS = { ["true"] = true, yes = true, ["1"] = true, [1] = true, ["false"] = false, no = false, ["0"] = false, [0] = false }
 
+-- The caller may give `_readings`: how to spell certain texts as numbers, or "" for one that is unclear.
+local readings = {}
+
 -- `value` with the same type as `other`, if it spells such a value.
 local function read_like(value, other)
   if type(other) == "boolean" then
     local word = type(value) == "string" and string.lower(string.match(value, "^%s*(%w+)%s*$") or "") or value
     if BOOLEANS[word] ~= nil then return BOOLEANS[word] end
   elseif type(value) == "string" and type(other) == "number" then
-    if string.find(value, "^%s*[-+]?[%d.]+,%d[%d.,]*%s*$") then
-      error("'" .. value .. "' is compared with a number, and its comma has two readings", 0)
+    local spelling = readings[value] or value
+    if readings[value] == "" or string.find(spelling, "^%s*[-+]?[%d.]+,%d[%d.,]*%s*$") then
+      error("'" .. value .. "' is compared with a number, and has two readings: its mark may be for decimals or thousands", 0)
     end
-    return tonumber(value) or value
+    return tonumber(spelling) or value
   elseif type(value) == "string" and type(other) == "table" then
     local json = engine.host.ask("container_json", value)
     if json then return engine.decode(json) end
@@ -62,6 +66,7 @@ end
 -- `library` has the names of the sandbox's globals that it may use, and `values` is a JSON object.
 return function(bytecode, library, values, form)
   local env = engine.decode(values)
+  readings = env._readings or {}
   for name in string.gmatch(library, "%S+") do
     if env[name] == nil then env[name] = engine.entry.env[name] end
   end

@@ -33,5 +33,20 @@ class Numbers:
                 decimal = number if self._has_semicolons else number.replace(",", ".")
                 raise usage_error(message, f"write {whole} or {decimal}0")
         if self._has_semicolons and _WITH_COMMA.fullmatch(number):
-            return number.replace(".", "").replace(",", ".").removesuffix(".00")
+            return _with_point(number)
         return cell
+
+
+def readings_between_semicolons(cells: Iterable[str]) -> dict[str, str]:
+    """For each cell that has a decimal comma, the number with a point. One that has two readings gets empty text."""
+    readings = {}
+    for cell in cells:
+        if _EITHER_WAY.fullmatch(number := cell.strip()):
+            readings[cell] = ""
+        elif _WITH_COMMA.fullmatch(number):
+            readings[cell] = _with_point(number)
+    return readings
+
+
+def _with_point(number: str) -> str:
+    return number.replace(".", "").replace(",", ".").removesuffix(".00")

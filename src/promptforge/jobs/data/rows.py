@@ -20,6 +20,7 @@ class Row:
     columns: dict[str, Any] = field(default_factory=dict)  # all its own cells as written, in the file's order
     modified: float | None = None  # when its file was, if that is a document whose text is among the values
     unread: tuple[str, ...] = ()  # warnings about a file whose text is among the values
+    has_semicolons: bool = False  # between its cells, whose numbers may then have a decimal comma
 
     def digest(self) -> int:
         """Stands for what the run would be given, however the data file spells it."""

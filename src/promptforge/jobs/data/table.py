@@ -53,6 +53,7 @@ class MatchedTable:
             columns = {name: _FORMULA_GUARD.sub("", cell) for name, cell in columns.items()}
         cells = list(columns.values())
         row = Row(line=read.line, columns={name: str(cell) for name, cell in columns.items()})
+        row.has_semicolons = self.separator == ";"
         self.typed |= {(name, cell): cell.value for name, cell in read.columns.items() if isinstance(cell, TypedCell)}
         for name, at in self._positions.items():
             # An empty cell leaves an optional argument to its default.

@@ -16,6 +16,7 @@ from promptforge.documents.tables.layout import plain
 from promptforge.formats import SUFFIXES
 from promptforge.formats.expressions import Comparison, Expression
 from promptforge.jobs.data.inputs import INPUT
+from promptforge.jobs.data.numbers import readings_between_semicolons
 from promptforge.jobs.data.rows import Row
 from promptforge.runtime.threads import Workers
 
@@ -95,6 +96,8 @@ class LuaScore:
         cells = {field: row.columns.get(column) for field, column in self._columns.items()}
         cells |= {field: "" for field in self._labels if cells[field] is None}  # or it would equal a missing answer
         values = {"result": result, "data": data, "row": cells}
+        if row.has_semicolons:
+            values["_readings"] = readings_between_semicolons(filter(None, cells.values()))
         if not self._equation:
             return Scored(_bounded(await self._expression.value(values, limits, workers.call)))
         holds, left, right = await self._expression.sides(values, limits, workers.call)

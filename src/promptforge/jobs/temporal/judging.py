@@ -31,6 +31,7 @@ class Checks(Struct, forbid_unknown_fields=True):
     fail_if: str | None = None
     scores: dict[str, str] = {}  # each expression by its name
     cells: dict[str, Any] = {}  # those of the row that the scores read
+    has_semicolons: bool = False
 
     def add_fail_if(self, text: str | None, secrets: Secrets) -> None:
         if text is not None and secrets.mask(text) == text:
@@ -41,6 +42,7 @@ class Checks(Struct, forbid_unknown_fields=True):
         if secrets.mask_data([score.text, cells]) == [score.text, cells]:
             self.scores[score.name] = score.text
             self.cells |= cells
+            self.has_semicolons = row.has_semicolons
 
     async def judge(self, result: str, program: Program, limits: Limits, threads: Workers) -> Line:
         from promptforge.jobs.evals.scores import LuaScore
@@ -49,11 +51,12 @@ class Checks(Struct, forbid_unknown_fields=True):
         if self.fail_if is not None:
             word, error, warning = await verdict_on(result, self.fail_if, program, limits)
             judged[_name_of(self.fail_if)] = {"word": word, "error": error and error.to_json(), "warning": warning}
+        row = Row(columns=self.cells, has_semicolons=self.has_semicolons)
         for name, text in self.scores.items():
             score = LuaScore(name, text)
             score.match_columns(list(self.cells))
             try:
-                scored = await score.value(result, data_of(result), Row(columns=self.cells), limits, threads)
+                scored = await score.value(result, data_of(result), row, limits, threads)
                 judged[_name_of(text)] = {"value": scored.value, "compared": scored.compared}
             except PromptError as error:
                 judged[_name_of(text)] = {"error": error.to_json()}
