@@ -142,6 +142,21 @@ def test_the_findings_about_a_child_s_arguments_are_bounded():
     assert [row["code"] for row in checked("a.md")[1]] == ["child-arguments"] * 100 + ["too-many-findings"]
 
 
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("a.md", main_block("").encode("utf-16"), "save it as UTF-8"),
+        ("a.yaml", PIPELINE.encode("utf-16"), "save it as UTF-8"),
+        ("a.md", main_block("").replace("\n", "\r").encode(), "lone CR"),
+    ],
+    ids=["UTF-16 prompt", "UTF-16 pipeline", "lone CR"],
+)
+def test_a_program_that_was_saved_wrongly_is_not_passed_over(name, data, cause):
+    Path(name).write_bytes(data)
+    [finding] = checked(".")[1]
+    assert cause in finding["hint"]
+
+
 @pytest.mark.parametrize("command", ["check", "test"])
 def test_a_folder_that_cannot_be_read_is_no_success(command, tmp_path, monkeypatch):
     def scandir(path, real=os.scandir):  # permissions would not stop root

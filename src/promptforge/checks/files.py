@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
+import webencodings
+
 from promptforge.base.json import encodable
 from promptforge.base.projects import PROJECT_FILE, find_project, is_inside
 from promptforge.checks.plugin_globals import without_plugin_globals
@@ -133,10 +135,11 @@ def _is_program(path: Path) -> bool:
         return False
     try:
         with path.open("rb") as file:
-            start = file.read(_SNIFFED_BYTES).decode("utf-8-sig", "replace")
+            start, _ = webencodings.decode(file.read(_SNIFFED_BYTES), "utf-8")
     except OSError:
         return True  # whoever reads it says why that fails
-    return looks_like_a_program(path.name, start)
+    # One that is in UTF-16 or has lone CRs is found too, so that its fault is reported.
+    return looks_like_a_program(path.name, start.replace("\r", "\n"))
 
 
 def lines_of(path: Path, source: str) -> list[str]:
