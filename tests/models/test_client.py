@@ -347,6 +347,16 @@ async def test_a_nearby_server_is_asked_for_its_window(scene, facts, window):
 
 
 @on_stage
+async def test_a_long_prompt_is_not_left_to_an_ollama_that_was_taken_for_a_plain_server(scene):
+    usage = {"system_fingerprint": "fp_ollama", "choices": [], "usage": {"prompt_tokens": 4096, "completion_tokens": 1}}
+    reply = sse({"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]}, usage)
+    server, long = await scene.server(reply, reply, reply), "word " * 6000
+    assert await scene.ask(server.spec(), text="short") == "ok"
+    assert 'provider = "ollama"' in (await failure(scene.ask(server.spec(), text=long))).hint
+    assert await scene.ask(server.spec(context=32768), text=long) == "ok"
+
+
+@on_stage
 async def test_ollamas_window_grows_to_fit_and_stops_at_the_trained_one(scene):
     async def dense(request):
         body = await request.json()

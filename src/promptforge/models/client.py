@@ -154,6 +154,8 @@ class ModelClient:
             with server:
                 await http.stream(route, data, reader, patience, passage, unwrap)
             reply = reader.reply(spec.name)
+            if reader.cuts_prompts:
+                windows.refuse_if_it_may_be_cut(node, request)
         except RoundError as error:
             from promptforge.models.adapting import adapt
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from promptforge.contract.chat import ChatRequest
+from promptforge.models.failures import REJECTED, RoundError
 from promptforge.models.network import is_nearby
 from promptforge.models.nodes import Node
 from promptforge.models.wire.dialect import json_text, text_of
@@ -48,8 +49,7 @@ def window_for(node: Node, request: ChatRequest) -> int:
     """The window to ask Ollama for. A change reloads the model, so it only ever doubles."""
     if node.spec.context:
         return node.spec.context
-    size = sum(len(text_of(message).encode()) for message in request["messages"]) + len(json_text(request.get("tools")))
-    needed = size // _BYTES_PER_TOKEN + (node.model.dialect.max_tokens(request) or _ROOM_FOR_A_REPLY)
+    needed = _tokens_in(request) + (node.model.dialect.max_tokens(request) or _ROOM_FOR_A_REPLY)
     next_power_of_two = 2 ** needed.bit_length()
     wanted = max(node.window_in_use, _SMALLEST_WINDOW, next_power_of_two)
     node.window_in_use = min(wanted, node.window or wanted)
@@ -62,6 +62,18 @@ def widen(node: Node, refused: int) -> bool:
         return False
     node.window_in_use = max(node.window_in_use, refused * 2)
     return True
+
+
+def refuse_if_it_may_be_cut(node: Node, request: ChatRequest) -> None:
+    """For Ollama behind its OpenAI-compatible API, where the window can be neither set nor asked for."""
+    if not node.spec.context and _tokens_in(request) > _SMALLEST_WINDOW:
+        hint = f'set `provider = "ollama"` for `{node.spec.name}`, or its `context` if you know the window'
+        raise RoundError(REJECTED, "the server is Ollama, which may have cut this long prompt", hint=hint)
+
+
+def _tokens_in(request: ChatRequest) -> int:
+    size = sum(len(text_of(message).encode()) for message in request["messages"]) + len(json_text(request.get("tools")))
+    return size // _BYTES_PER_TOKEN
 
 
 def _window(value: Any) -> int | None:

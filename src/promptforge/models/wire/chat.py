@@ -103,6 +103,7 @@ class Stream(Reader):
         if usage := event.get("usage"):
             self._usage(usage)
             self.add_terms(event)
+            self.cuts_prompts = event.get("system_fingerprint") == "fp_ollama"
 
     def error(self, report: Any) -> None:
         """Groq checks tool calls itself. One that it refuses is the model's slip, which the engine tells it of."""

@@ -45,6 +45,7 @@ class Reader:
         self.text: list[str] = []
         self.calls: list[PartialCall] = []
         self.reasoned = False
+        self.cuts_prompts = False  # the server has shown itself to be one that does so in silence
         self.finish_reason: str | None = None
         self.usage: Usage = {}
         self.failure: RoundError | None = None  # raised once the stream has ended, since its usage may follow
