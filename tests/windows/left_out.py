@@ -11,5 +11,9 @@ LEFT_OUT = {
         "conformance/test_conformance.py::test_case[hazards-value-in-a-substitution-is-text]",
         "records/test_key_spellings.py::test_a_recording_replays_a_key_through_base64[printenv",
     ),
+    "Wine 8 makes no symbolic links": ("tuning/test_job.py::test_a_second_run_is_free_and_nothing_is_overwritten",),
+    "it is a simulation that takes minutes under Wine, and its subject is statistics": (
+        "tuning/test_search.py::test_on_a_model_that_answers_at_random",
+    ),
     "it types at a POSIX pseudo-terminal": ("api/test_waiting.py::test_ctrl_d_on_a_terminal",),
 }

@@ -110,14 +110,25 @@ def test_gits_shell_is_found(no_shell, write, monkeypatch, root, on_path):
     assert find_shell() == str(shell)
 
 
-def test_an_mcp_server_starts_from_a_cmd_file_and_its_messages_are_bounded(server, write, private_home, monkeypatch):
+@pytest.fixture
+def call_server(server, write, private_home):
+    def call(program, times):
+        plugin = f"[plugins.'a/b']\ncommand = ['{program}', '{write('my server.py', SERVER)}']\ntrusted = true\n"
+        (private_home / "config.toml").write_text(plugin + "[limits]\nresponse_bytes = 100000")
+        lua = f"return tools.call('a/b/repeat', {{times = {times}}})"
+        return cli("run", write("p.md", prompt(lua, front="plugins: [a/b]")))
+
+    return call
+
+
+def test_an_mcp_server_starts_from_a_cmd_file(call_server, write, monkeypatch):
     launcher = write("node/npx.cmd", f'@"{sys.executable}" %*\n')
     monkeypatch.setenv("PATH", f"{launcher.parent};{os.environ['PATH']}")
-    plugin = f"[plugins.'a/b']\ncommand = ['npx', '{write('my server.py', SERVER)}']\ntrusted = true\n"
-    (private_home / "config.toml").write_text(plugin + "[limits]\nresponse_bytes = 100000")
-    lua = "log(tools.call('a/b/repeat', {times = 1})) tools.call('a/b/repeat', {times = 100000})"
-    ended = cli("run", write("p.md", prompt(lua, front="plugins: [a/b]")))
-    assert "é😀\n" in ended.stderr and "a message of over 100000 bytes" in ended.stderr
+    assert call_server("npx", 2).stdout == "é😀é😀\n"
+
+
+def test_an_mcp_server_is_ended_for_a_message_that_is_too_long(call_server):
+    assert "it was ended for a message of over" in call_server(sys.executable, 100_000).stderr
 
 
 def test_text_goes_to_the_clipboard_and_comes_back():

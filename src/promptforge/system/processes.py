@@ -146,7 +146,7 @@ class _Collector(asyncio.SubprocessProtocol):
         self.exited, self.over = asyncio.Event(), asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
-        assert isinstance(data, bytes)
+        assert not isinstance(data, str)  # on Windows it is a bytearray
         if fd == 2:
             self.errors += data
             del self.errors[:-_KEPT_ERROR_BYTES]
