@@ -72,7 +72,7 @@ def write(tmp_path):
 
     def write(name, text):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_text(text, newline="")
         return tmp_path / name
 
     return write

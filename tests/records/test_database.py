@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import random
 import sqlite3
 import subprocess
@@ -42,7 +43,8 @@ def test_records_are_private_and_hold_no_key(server, write, private_home, monkey
 
     server.script = look
     cli("run", write("p.md", CHAIN))
-    assert {name for name, mode in modes.items() if mode} <= {"config.toml"} and "records.db-wal" in modes
+    if os.name == "posix":  # on Windows the user's own folders are private, and files have no modes
+        assert {name for name, mode in modes.items() if mode} <= {"config.toml"} and "records.db-wal" in modes
     assert b"sk-very-private" not in (private_home / "records.db").read_bytes()
 
 

@@ -1,6 +1,7 @@
 """Kills real processes at random points, and resumes them."""
 
 import json
+import os
 import random
 import subprocess
 import threading
@@ -114,7 +115,7 @@ def test_a_killed_run_ends_as_if_nothing_had_happened(name, server, write, priva
     assert len(needed) >= 16 and set(needed.values()) == {1}
 
     rng = random.Random(name)
-    for _ in range(5):  # two kills each
+    for _ in range(1 if os.name == "nt" else 5):  # two kills each, and under Wine a process takes seconds to start
         kill_at(server, words, rng.randint(1, len(needed) // 2 - in_flight), rng.random() * 0.004)
         assert cli_json("runs")[0]["status"] in ("killed", "done")
         kill_at(server, ["resume", "--yes"], rng.randint(1, 4), rng.random() * 0.004)

@@ -2,6 +2,7 @@
 
 import base64
 import random
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -197,7 +198,14 @@ def test_keys_and_folders_are_masked_before_texts_are_cut(tmp_path):
     text = recording_text(run, PATH, Secrets(["sk-secret-one", "sk-secret-one-and-more"]), folder)
     assert "secret" not in text and "more" not in text and str(tmp_path) not in text
     moved = parse_recording(text, tmp_path / "moved" / PATH)
-    assert moved.exchanges[1].request["messages"][0]["content"] == f"{filler} {tmp_path}/moved/work/a <key> {filler}"
+    expected = f"{filler} {tmp_path.as_posix()}/moved/work/a <key> {filler}"
+    assert moved.exchanges[1].request["messages"][0]["content"] == expected
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="for Windows")
+def test_a_folder_is_masked_as_gits_shell_prints_it():
+    text = recording_text(run_of([chat(0, "in /d/ann/work/a")]), PATH, Secrets(), Path("D:/ann/work"))
+    assert "in <folder>/a" in text
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import os
 import random
 import shutil
 
@@ -79,14 +80,16 @@ def test_it_needs_nothing_but_the_two_files(server, write, tmp_path, private_hom
 
 def test_a_pipeline_is_recorded_without_paths_or_keys_and_runs_no_command(server, write, tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "sk-not-for-git")
-    command = step("tag_a", "cmd", "echo x >> ran; pwd; echo $SOME_API_KEY")
+    pwd = "pwd -W" if os.name == "nt" else "pwd"  # Git's shell has its own name, /tmp, for where the test runs
+    command = step("tag_a", "cmd", f"echo x >> ran; {pwd}; echo $SOME_API_KEY")
     monkeypatch.chdir(write("old/p.yaml", source_of(command, step("tag_b", "small", "{a}", val("a", "tag_a")))).parent)
     cli("run", "p.yaml", "--record", RECORDING)
     monkeypatch.chdir(tmp_path)
     shutil.move("old", "new")
     text = (tmp_path / "new" / RECORDING).read_text()
     assert str(tmp_path) not in text and "sk-not-for-git" not in text
-    assert cli("run", "new/p.yaml", "--replay", f"new/{RECORDING}").stdout == f"echo: {tmp_path}/new\n<key>\n"
+    replayed = cli("run", "new/p.yaml", "--replay", f"new/{RECORDING}")
+    assert replayed.stdout == f"echo: {tmp_path.as_posix()}/new\n<key>\n"
     assert (tmp_path / "new/ran").read_text() == "x\n"
     assert cli_json("check", "new") == []
     assert cli("test", "--update", "-m", "echo").exit_code == 0

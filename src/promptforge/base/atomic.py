@@ -49,7 +49,7 @@ def replacing(path: Path, new_mode: int = 0o666, is_locked: bool = False) -> Ite
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        if mode is not None:
+        if mode is not None and _mode_of(draft) != mode:
             draft.chmod(permissions)  # the umask may have narrowed them
         _rename(draft, target)
     finally:

@@ -3,8 +3,8 @@
 A folder is written as a mark such as `<folder>`, and the recording's `paths` says where each mark leads: to a path
 from the recording's own folder, or to `$home` or `$data`. A key becomes `<key>`, and cannot be had back.
 
-On Windows a folder is found with slashes, with backslashes, and with those doubled as in JSON. It comes back with
-slashes, which are right in every kind of text.
+On Windows a folder is found with slashes, with backslashes, with those doubled as in JSON, and as Git's shell prints
+it. It comes back with slashes, which are right in every kind of text.
 """
 
 import os
@@ -78,10 +78,15 @@ def _choose_marks(here: Path, working_folder: Path, source: str, texts: Collecti
     marks: dict[str, _Mark] = {}
     for name, folder, place in candidates:
         is_root = folder == folder.parent
-        spellings = [with_slashes(folder).replace("/", separator) for separator in _SEPARATORS]
+        spellings = _spellings(with_slashes(folder))
         if not is_root and str(folder) not in marks and not _folder_pattern(spellings).search(source):
             marks |= dict.fromkeys(spellings, _Mark(_unused_mark(name, texts), place))
     return marks
+
+
+def _spellings(folder: str) -> set[str]:
+    in_gits_shell = re.sub(r"^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", folder)
+    return {in_gits_shell, *(folder.replace("/", separator) for separator in _SEPARATORS)}
 
 
 def _unused_mark(name: str, texts: Collection[str]) -> str:
