@@ -10,6 +10,10 @@ from windows.left_out import LEFT_OUT
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+if sys.platform == "win32":
+    # The shell cannot fork under Wine, so `sh FILE` reads the file itself. `os.environ` would change the name's case.
+    os.putenv("BASH_FUNC_sh%%", '() { . "./$1" "${@:2}"; }')
+
 
 def pytest_collection_modifyitems(items):
     if sys.platform != "win32":

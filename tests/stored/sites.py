@@ -61,8 +61,9 @@ class Site:
         self.environment = {"PROMPTFORGE_HOME": str(self.home)}
         for config in self.work.glob("*.toml"):
             config.write_text(config.read_text().replace("PORT", str(self.server.server_port)))
-        with suppress(OSError):
-            (self.work / LATIN1_FOLDER).mkdir()
+        if os.name == "posix":  # a name on Windows is not made of bytes
+            with suppress(OSError):
+                (self.work / LATIN1_FOLDER).mkdir()
 
     @classmethod
     def copy_of(cls, fixtures, root):
