@@ -171,7 +171,7 @@ def test_a_command_runs_only_once_confirmed(run, write, tmp_path):
     with pytest.raises(TypeError, match="True or False"):
         run(file, confirm=lambda text: "no")
     assert not (tmp_path / "ran").exists()
-    assert run(file, confirm=lambda text: "touch" in text).text.strip() == run(file, yes=True).text.strip() == "done"
+    assert run(file, confirm=lambda text: "echo" in text).text.strip() == run(file, yes=True).text.strip() == "done"
 
 
 def test_a_run_is_recorded_unless_that_is_turned_off(write):

@@ -1,9 +1,9 @@
+import signal
 import subprocess
 
 from support.prompts import PROGRAM, cli, prompt
 from support.recorded import fanning
 from support.runtime import run
-from support.signals import ASK_TO_END, OWN_CONSOLE, ask_to_end
 
 
 def test_a_concurrency_of_8_holds_beside_a_models_64(server, write, private_home):
@@ -18,11 +18,11 @@ def test_a_concurrency_of_8_holds_beside_a_models_64(server, write, private_home
 
 def test_sigterm_is_reported_and_recorded_by_its_name(server, write):
     write("p.md", prompt("log('going') input.ask()", front="plugins: [promptforge/user-input]"))
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **OWN_CONSOLE}
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*PROGRAM, "run", "p.md"], **pipes) as process:
         assert process.stderr.readline() == "going\n"
-        ask_to_end(process)
+        process.send_signal(signal.SIGTERM)
         assert process.wait(30) == 130
         said = process.stderr.read()
     for text in (said, cli("runs", "show").stdout):
-        assert ASK_TO_END.name in text and "Ctrl-C" not in text
+        assert "SIGTERM" in text and "Ctrl-C" not in text

@@ -1,7 +1,6 @@
 """A run that stops keeps the replies that it has paid for, and a resumed one tries a provider's failures again."""
 
 import asyncio
-import signal
 import subprocess
 import threading
 import time
@@ -12,7 +11,7 @@ from support.pipelines import source_of, step
 from support.prompts import PROGRAM, cli, section
 from support.recorded import asked, asking, cli_json
 from support.scripted import last_text
-from support.signals import OWN_CONSOLE, send
+from support.signals import OWN_CONSOLE, press_ctrl_c
 
 import promptforge
 from promptforge.runtime import in_flight
@@ -86,10 +85,10 @@ def interrupt(server, count, times, *words):
     with subprocess.Popen([*PROGRAM, *words], stderr=subprocess.PIPE, text=True, **OWN_CONSOLE) as process:
         while len(server.requests) < count and process.poll() is None:
             time.sleep(0.005)
-        send(process, signal.SIGINT)
+        press_ctrl_c(process)
         assert any("Ctrl-C stops at once" in line for line in process.stderr)
         if times == 2:
-            send(process, signal.SIGINT)
+            press_ctrl_c(process)
         else:
             may_answer.set()
         assert process.wait(15) == 130

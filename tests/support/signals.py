@@ -7,33 +7,28 @@ import sys
 if sys.platform == "win32":  # where sending SIGTERM terminates the process
     KILL, KILLED = signal.SIGTERM, int(signal.SIGTERM)
     KILLED_BY_PARENT = 1
-    ASK_TO_END = signal.SIGBREAK
 else:
     KILL, KILLED = signal.SIGKILL, -signal.SIGKILL
     KILLED_BY_PARENT = KILLED
-    ASK_TO_END = signal.SIGTERM
 
-# Windows sends Ctrl-C and Ctrl-Break to a whole console, so the process needs its own, and a helper has to join that.
+# Windows sends Ctrl-C to a whole console, so the process needs its own, and a helper has to join that.
 OWN_CONSOLE = {"creationflags": getattr(subprocess, "CREATE_NO_WINDOW", 0)}
 _PRESS = """
 import ctypes, signal, sys
 kernel = ctypes.windll.kernel32
 kernel.FreeConsole()
 assert kernel.AttachConsole(int(sys.argv[1]))
-for number in signal.SIGINT, signal.SIGBREAK:
-    signal.signal(number, signal.SIG_IGN)
-assert kernel.GenerateConsoleCtrlEvent(int(sys.argv[2]), 0)
+kernel.SetConsoleCtrlHandler(None, True)
+assert kernel.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
 """
 
 
-def send(process, number):
-    """SIGINT or `ASK_TO_END`, to a process that was started with `OWN_CONSOLE`."""
-    if sys.platform != "win32":
-        process.send_signal(number)
-        return
-    event = signal.CTRL_C_EVENT if number == signal.SIGINT else signal.CTRL_BREAK_EVENT
-    subprocess.run([sys.executable, "-S", "-c", _PRESS, str(process.pid), str(int(event))], check=True)
+def press_ctrl_c(process):
+    """For a process that was started with `OWN_CONSOLE`."""
+    if sys.platform == "win32":
+        subprocess.run([sys.executable, "-S", "-c", _PRESS, str(process.pid)], check=True)
+    else:
+        process.send_signal(signal.SIGINT)
 
 
-def ask_to_end(process):
-    send(process, ASK_TO_END)
+ask_to_end = press_ctrl_c if sys.platform == "win32" else subprocess.Popen.terminate

@@ -1,7 +1,6 @@
 """Commands, servers and the clipboard on Windows. The tests of their POSIX forms are beside the other features'."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -11,7 +10,7 @@ import psutil
 import pytest
 from support.pipelines import has_ended, run, source_of, step, val
 from support.prompts import PROGRAM, cli, prompt, run_json
-from support.signals import OWN_CONSOLE, send
+from support.signals import OWN_CONSOLE, press_ctrl_c
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="for Windows")
 
@@ -60,7 +59,7 @@ def leaves_an_orphan(server, write):
     write("p.yaml", source_of(step("a", "cmd", f"exec '{PYTHON}' leave.py")))
 
 
-@pytest.mark.parametrize("stop", [subprocess.Popen.kill, lambda run: send(run, signal.SIGINT)], ids=["kill", "Ctrl-C"])
+@pytest.mark.parametrize("stop", [subprocess.Popen.kill, press_ctrl_c], ids=["kill", "Ctrl-C"])
 def test_all_that_a_command_started_ends_with_the_run(leaves_an_orphan, monkeypatch, stop):
     monkeypatch.setenv("STAY", "120")
     with subprocess.Popen([*PROGRAM, "run", "p.yaml"], stderr=subprocess.PIPE, **OWN_CONSOLE) as process:

@@ -78,6 +78,9 @@ class Results:
             self._adopt(self._file)
         except OSError as error:
             raise usage_error(f"cannot read {path}: {error.strerror}") from None
+        except PromptError:
+            self.close()  # or Windows would not let the caller delete what was refused
+            raise
 
     def restore(self, texts: Iterable[bytes]) -> None:
         """Takes those of a job's lines that still stand."""
