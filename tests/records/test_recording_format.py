@@ -82,7 +82,7 @@ def refusal(text):
 
 def random_run(seed):
     rng = random.Random(seed)
-    stock = [str(Path.cwd()) + "/a", "x" * 3000, "the same line\n" * 200]
+    stock = [Path.cwd().as_posix() + "/a", "x" * 3000, "the same line\n" * 200]
     for ends in (["\n"], [" \r\n", "\n\n"], [""]):
         stock.append("".join(rng.choice(WORDS + ends) for _ in range(rng.randrange(1500))))
 
