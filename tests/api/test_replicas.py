@@ -23,7 +23,7 @@ from support.postgres import SHORTEN_LEASE, sql
 EXAMPLE = Path(__file__).parents[2] / "examples/service"
 CUSTOMERS, TURNS = 8, 3
 REASON = {"text": "It arrived broken."}
-_EXPECTED = re.compile("running|elsewhere|taken over|not waiting|answered|cannot be reached")
+_EXPECTED = re.compile("running|elsewhere|taken over|not waiting|answered|another question|cannot be reached")
 # The example, with more orders, and tools that take a moment.
 SERVICE = f"""
 {SHORTEN_LEASE}
@@ -115,6 +115,8 @@ class Shop:
         if "taken over" in answer.get("error", ""):
             self.cut_short[order] += 1
             self.takeovers += 1
+        if "another question" in answer.get("error", ""):  # its twin was cut short, so the run asks whether to repeat
+            self.repeats_asked.add(order)
         return answer
 
     async def customer(self):
