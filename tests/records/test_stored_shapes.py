@@ -113,7 +113,9 @@ def test_what_only_a_later_version_knows_is_refused(what, records, server):
     assert asked(server) == [] and "failed" in cli("runs").stdout
 
 
-names = st.binary(min_size=1).map(lambda data: os.fsdecode(data.replace(b"\0", b"%41")))
+# A name is any bytes, except on Windows.
+name_bytes = st.binary(min_size=1) if os.name == "posix" else st.text(min_size=1).map(str.encode)
+names = name_bytes.map(lambda data: os.fsdecode(data.replace(b"\0", b"%41")))
 paths = st.none() | names.map(Path)
 texts, counts = st.none() | st.text(), st.none() | st.integers(0, 2**70)
 values = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()

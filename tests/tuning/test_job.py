@@ -60,7 +60,7 @@ def test_yes_allows_a_command():
     write_task(
         tickets(30),
         "route.yaml",
-        PIPELINE.replace("actions:\n", "actions:\n  - {tag: mark, run: cmd, action: touch marked}\n"),
+        PIPELINE.replace("actions:\n", "actions:\n  - {tag: mark, run: cmd, action: echo > marked}\n"),
     )
     assert cli_json(*TUNE, "--yes", "--max-calls", 150)["rewrites"] and Path("marked").exists()
 

@@ -9,7 +9,11 @@ LEFT_OUT = {
     "Windows has no fork": ("api/test_process.py::test_a_forked_child",),
     "Windows has no SIGTERM that a program can handle": ("records/test_limits_and_signals.py::test_sigterm",),
     "its folder's name is bytes that are not UTF-8, which Windows does not have": tuple(
-        f"stored/test_reading.py::test_a_run_shows_whole_in_each_form[{refactoring}-format1-shout-in-latin1-folder]"
+        f"stored/{test}[{refactoring}-format{number}-shout-in-latin1-folder]"
+        for test, number in [
+            ("test_reading.py::test_a_run_shows_whole_in_each_form", 1),
+            ("test_going_on.py::test_an_unfinished_run_resumes_and_then_shows", 2),
+        ]
         for refactoring in ("change_nothing", "permute_keys", "reword_system_text")
     ),
     "it needs git, which the setup does not install": ("evals/test_against.py",),

@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from promptforge.base.atomic import replace_file
+from promptforge.base.paths import with_slashes
 from promptforge.base.text import quoted, trim
 from promptforge.contract.effects import EffectError
 from promptforge.documents import extract
@@ -28,7 +29,7 @@ def resolve(written: str, folder: Path) -> Path:
         raise EffectError("Empty path")
     if path := existing(text, folder):
         return path
-    if text.startswith(("/", "~/", "./", "../")):
+    if os.path.isabs(text) or with_slashes(text).startswith(("/", "~/", "./", "../")):
         return Path(os.path.abspath(located(_from_home(text), folder)))
     raise EffectError(f"Path not found: {abridged(text)}")
 
@@ -50,7 +51,7 @@ def _from_home(text: str) -> str:
 
 def name_of(path: Path | None) -> str:
     """The path as a pipeline value, which is always Unicode."""
-    name = str(path or "")
+    name = with_slashes(path or "")
     try:
         name.encode()
     except UnicodeEncodeError:
