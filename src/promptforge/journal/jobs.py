@@ -35,7 +35,7 @@ _SAVE_JOB = """UPDATE jobs SET name = ?, started = ?, file = ?, total = ?, statu
 _CHECK = "SELECT claim FROM jobs WHERE claim = ? AND id = ?"
 _SAVE_ROW = f"""INSERT INTO job_rows (job, {_ROW})
     SELECT id, column3, column4, column5, column6, column7, CAST(column8 AS INTEGER), column9, column10
-    FROM (VALUES ({marks(10)})) AS new JOIN jobs ON id = column2 WHERE claim = column1
+    FROM (VALUES ({marks(10)})) AS new CROSS JOIN jobs WHERE id = column2 AND claim = column1
     ON CONFLICT (job, row_key, run) DO UPDATE SET status = excluded.status, cost = excluded.cost, line = excluded.line,
         data_row = excluded.data_row, sample = excluded.sample, variant = excluded.variant"""
 _ROWS_AFTER = """FROM job_rows WHERE job = ? AND (data_row, sample, variant) > (?, ?, ?)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _NEWEST = """SELECT runs.id, call, failed_its_run FROM replies JOIN runs ON runs.number = run
     WHERE key = ? AND {condition} ORDER BY run DESC LIMIT 1"""
 # A run has entries already if it was reused while it ran.
-_INSERT = f"""INSERT INTO replies SELECT number, column3, column4, column5 {if_claimed(3)} WHERE true
+_INSERT = f"""INSERT INTO replies SELECT number, column3, column4, column5 {if_claimed(3)}
     ON CONFLICT (run, call) DO UPDATE SET key = excluded.key, failed_its_run = excluded.failed_its_run"""
 _DELETE = "DELETE FROM replies WHERE run IN (SELECT number FROM runs WHERE claim = ? AND id = ?)"
 # Only a run that has stopped, and is still as it was read, is there whole.

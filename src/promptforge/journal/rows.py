@@ -15,19 +15,23 @@ ROW_BITS = 32  # of a log key; the rest is the run's number
 Blobs = Mapping[str, bytes | memoryview]  # by hash
 
 
-def if_claimed(count: int) -> str:
-    """Selects from rows of a `Claim` and `count` more values, `column3` onwards, those whose claim still holds."""
-    return f"FROM (VALUES ({marks(2 + count)})) AS new JOIN runs ON runs.claim = column1 AND runs.id = column2"
+def if_claimed(count: int, *more_tables: str) -> str:
+    """Selects from rows of a `Claim` and `count` more values, `column3` onwards, those whose claim still holds.
+
+    With any other kind of join, SQLite would first copy the values to a temporary table.
+    """
+    tables = " CROSS JOIN ".join([f"(VALUES ({marks(2 + count)})) AS new", "runs", *more_tables])
+    return f"FROM {tables} WHERE runs.claim = column1 AND runs.id = column2"
 
 
-_UNLESS_THERE = "WHERE true ON CONFLICT DO NOTHING"  # without a WHERE, SQLite takes this ON for a join's
+_UNLESS_THERE = "ON CONFLICT DO NOTHING"
 _ADD_ROW = f"""INSERT INTO log SELECT (number << {ROW_BITS}) + column3, column4, column5, {FORMAT}
     {if_claimed(3)} {_UNLESS_THERE}"""
 _ADD_BLOB = f"INSERT INTO blobs (hash, data) SELECT column3, column4 {if_claimed(2)} {_UNLESS_THERE}"
-_USE_BLOB = f"""INSERT INTO uses SELECT runs.number, blobs.number {if_claimed(1)}
-    JOIN blobs ON hash = column3 {_UNLESS_THERE}"""
-_ADD_PART = f"""INSERT INTO blob_parts SELECT list.number, part.number {if_claimed(2)}
-    JOIN blobs AS list ON list.hash = column3 JOIN blobs AS part ON part.hash = column4 {_UNLESS_THERE}"""
+_USE_BLOB = f"""INSERT INTO uses SELECT runs.number, blobs.number {if_claimed(1, "blobs")}
+    AND hash = column3 {_UNLESS_THERE}"""
+_ADD_PART = f"""INSERT INTO blob_parts SELECT list.number, part.number
+    {if_claimed(2, "blobs AS list", "blobs AS part")} AND list.hash = column3 AND part.hash = column4 {_UNLESS_THERE}"""
 _CHECK = f"SELECT claim, number {if_claimed(0)}"
 
 
