@@ -328,7 +328,7 @@ async def _start(
         program = load_program(file, Limits()) if isinstance(file, Path) else file
         return await runtime.replay(Path(recording), await spec_for(program, given, Limits()), hooks)
     config, program = await config_and_program(runtime, file)
-    return await runtime.run(await spec_for(program, given, config.limits), hooks)
+    return await runtime.run(await spec_for(program, given, config.limits), hooks.replace(config=config))
 
 
 async def _id_of(name: str, runtime: inner.Runtime) -> str:

@@ -152,14 +152,13 @@ def size_of(request: Mapping[str, Any]) -> int:
     """About how many bytes of text the model reads."""
     if "messages" not in request:  # it is for embeddings
         return int(request["bytes"])
-    size = sum(len(str(request.get(part, ""))) for part in ("tools", "schema"))
+    size = len(str(request.get("tools", ""))) + len(str(request.get("schema", "")))
     for message in request["messages"]:
         content = message["content"]
-        parts = [{"text": content}] if isinstance(content, str) else content
-        size += sum(
-            len(part["text"].encode(errors="replace")) if "text" in part else _BYTES_PER_IMAGE for part in parts
-        )
-        size += sum(len(str(call["arguments"])) for call in message.get("tool_calls", ()))
+        for part in [{"text": content}] if isinstance(content, str) else content:
+            size += len(part["text"].encode(errors="replace")) if "text" in part else _BYTES_PER_IMAGE
+        for call in message.get("tool_calls", ()):
+            size += len(str(call["arguments"]))
     return size
 
 

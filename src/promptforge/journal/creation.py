@@ -110,7 +110,7 @@ class Creator:
         changes = [change(_INSERT, *claim, *values), claim.add_blobs(unsent), claim.use_blobs(content.blobs)]
         if listed and listed.hash in unsent:
             changes.append(claim.add_parts(listed.hash, listed.blobs))
-        if not await self._database.write(*changes, check=claim.check(), is_for_one_run=True):
+        if not await self._database.write(*changes, check=claim.check(), for_run=run.id):
             return False
         self._latest = _EarlierRun(run.id, frozenset(content.blobs))
         return True

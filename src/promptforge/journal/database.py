@@ -90,13 +90,13 @@ class Database(ABC):
         """Reads from any thread but the event loop's, once something has been read or written there."""
 
     @abstractmethod
-    async def write(self, *changes: Change, check: Change | None = None, is_for_one_run: bool = False) -> Row | None:
+    async def write(self, *changes: Change, check: Change | None = None, for_run: str | None = None) -> Row | None:
         """Makes all the changes or none. Cancelling this does not call them off.
 
         `check` is a query with one row of values, made after the changes. The result is the row of its answer that
         starts with its first value, if there is one.
 
-        A write sees no other under way, except that those which only add to a run of their own may overlap.
+        A write sees no other under way, except that those which only add to a run, and name it, may overlap.
         """
 
     @abstractmethod

@@ -81,7 +81,7 @@ class PostgresDatabase(Database):
 
     async def look_up(self, check: Change) -> Row | None:
         """It goes with the next writes, which spares each run a thread and a trip of its own."""
-        return await self.write(check=check, is_for_one_run=True)
+        return await self._write_in_turn((), check, is_for_one_run=True)
 
     async def use(self, work: Callable[[Query], T]) -> T:
         async with self._readers:
@@ -97,7 +97,12 @@ class PostgresDatabase(Database):
                     raise
             time.sleep(_PAUSE_SECONDS)
 
-    async def write(self, *changes: Change, check: Change | None = None, is_for_one_run: bool = False) -> Row | None:
+    async def write(self, *changes: Change, check: Change | None = None, for_run: str | None = None) -> Row | None:
+        return await self._write_in_turn(changes, check, is_for_one_run=for_run is not None)
+
+    async def _write_in_turn(
+        self, changes: tuple[Change, ...], check: Change | None, is_for_one_run: bool
+    ) -> Row | None:
         if self._is_closed:
             raise PromptError("Record", "the records have been closed")
         outcome = asyncio.get_running_loop().create_future()

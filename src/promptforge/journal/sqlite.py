@@ -76,6 +76,7 @@ class SqliteDatabase(Database):
         self._reader: _Connection | None = None  # for other threads, one at a time
         self._reading = threading.Lock()
         self._gave_up = -1.0  # when a wait for the lock last ran out
+        self._latest_run: str | None = None  # to have written
         self._is_gathering = False  # from a run's write until the loop's next pass
         self._gathered: dict[asyncio.Future[list[Row | None]], _Write] = {}
 
@@ -94,11 +95,12 @@ class SqliteDatabase(Database):
             self._reader = self._reader or _Connection(self._address("ro"), PATIENCE_SECONDS, self._owners)
             return self._reader.query(sql, *values)
 
-    async def write(self, *changes: Change, check: Change | None = None, is_for_one_run: bool = False) -> Row | None:
+    async def write(self, *changes: Change, check: Change | None = None, for_run: str | None = None) -> Row | None:
         loop = asyncio.get_running_loop()
-        if not is_for_one_run:
+        is_alone, self._latest_run = for_run == self._latest_run and not self._gathered, for_run
+        if for_run is None or is_alone:
             self._write_gathered()
-        elif not self._is_gathering:  # a run that is alone does not wait
+        elif not self._is_gathering:  # the first of a pass does not wait
             self._is_gathering = True
             loop.call_soon(self._write_gathered)
         else:

@@ -51,7 +51,7 @@ class Submissions:
         self._database = database
 
     async def mark_deferred(self, run_id: str) -> None:
-        await self._database.write(change("UPDATE runs SET is_deferred = 1 WHERE id = ?", run_id), is_for_one_run=True)
+        await self._database.write(change("UPDATE runs SET is_deferred = 1 WHERE id = ?", run_id), for_run=run_id)
 
     async def is_deferred(self, run_id: str) -> bool:
         return bool(await self._database.read("SELECT 1 FROM runs WHERE id = ? AND is_deferred = 1", run_id))

@@ -46,8 +46,7 @@ class RunWriter:
         self._unconfirmed_rows: dict[int, bytes] = {}
         self._unconfirmed_blobs: dict[str, bytes | memoryview] = {}
         self._writing = asyncio.Lock()
-        self._background: set[asyncio.Task[None]] = set()
-        self._is_write_due = False
+        self._due_write: asyncio.Task[None] | None = None  # until it begins
         self._has_finished = False
         self._stopped_seconds = 0.0
         self._fingerprinter = Fingerprinter()
@@ -125,15 +124,12 @@ class RunWriter:
         return int((unix_time - self._started) * 1e6) / 1e6
 
     def _write_soon(self) -> None:
-        if not self._is_write_due:
-            self._is_write_due = True
-            task = asyncio.create_task(self._write_if_possible())
-            self._background.add(task)
-            task.add_done_callback(self._background.discard)
+        if not self._due_write:
+            self._due_write = asyncio.create_task(self._write_if_possible())
 
     async def _write_if_possible(self) -> None:
         async with self._writing:
-            self._is_write_due = False
+            self._due_write = None
             if self._unwritten and not self._has_finished:
                 with suppress(PromptError):  # the next commit meets it too
                     await self._write()
@@ -148,7 +144,7 @@ class RunWriter:
         changes = (claim.add_blobs(blobs), claim.use_blobs(blobs)) if blobs else ()
         # On one machine a run is not taken from a process that lives, so only an action is worth asking for.
         check = claim.check() if self._database.is_shared or is_before_acting else None
-        is_ours = await self._database.write(*changes, claim.add_rows(log), *more, check=check, is_for_one_run=True)
+        is_ours = await self._database.write(*changes, claim.add_rows(log), *more, check=check, for_run=claim.run)
         if check and not is_ours:
             message = f"run {claim.run} has been taken over by another process, since this one seemed to have stopped"
             raise PromptError("Record", message, reason=STILL_RUNNING)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from msgspec import Struct, structs
 
-from promptforge.config.settings import ModelSpec, PluginSpec
+from promptforge.config.settings import Config, ModelSpec, PluginSpec
 from promptforge.contract.effects import Operator
 from promptforge.contract.errors import usage_error
 from promptforge.contract.events import Emit
@@ -60,6 +60,7 @@ class Hooks(Struct, frozen=True):
     wait_for_reader: Callable[[], Awaitable[None]] | None = None  # before each effect, so that events cannot pile up
     on_notice: Emit | None = None  # for the events of `notices.py`
     before_acting: Callable[[str], Awaitable[None]] | None = None  # given the run's id. It may raise `PromptError`
+    config: Config | None = None  # the program's, if the caller has already looked for its project
 
     def replace(self, **changes: Any) -> Self:
         return structs.replace(self, **changes)

@@ -20,6 +20,8 @@ from promptforge.runtime.files import GatheredFiles, gather_files, read_input
 
 Given = Mapping[str, Any]
 
+_DEFAULTS = dict(zip(reversed(RunSpec.__struct_fields__), reversed(RunSpec.__struct_defaults__), strict=False))
+
 
 def run_spec(program: Program, given: Given, limits: Limits) -> RunSpec:
     """It leaves `config` out, since the front end has chosen its runtime by that."""
@@ -35,8 +37,7 @@ def job_spec(given: Given) -> JobSpec:
 
 def run_fields(given: Given) -> dict[str, Any]:
     """Those of a `RunSpec` that were given a value, which are the changes for a resume or a new recording."""
-    defaults = dict(zip(reversed(RunSpec.__struct_fields__), reversed(RunSpec.__struct_defaults__), strict=False))
-    return {field: value for field, value in given.items() if value not in (None, defaults.get(field, value))}
+    return {field: value for field, value in given.items() if value not in (None, _DEFAULTS.get(field, value))}
 
 
 def with_files_read(given: Given, limits: Limits) -> dict[str, Any]:

@@ -76,7 +76,7 @@ class Resources:
     def config_for(self, spec: RunSpec, hooks: Hooks) -> Config:
         """With the program's project and the caller's own Plugins. A resumed run keeps the files that it began with."""
         is_ours = spec.config is None or (self._given_config and self._given_config.path == spec.config)
-        config = self.config if is_ours else load_config(spec.config)
+        config = hooks.config or (self.config if is_ours else load_config(spec.config))
         if not config.is_final:
             config = self.with_project(config, spec.project_folder())
         if hooks.models:

@@ -101,7 +101,7 @@ class Stream(Reader):
             if reason := choice.get("finish_reason"):
                 self._finish(string_of(reason))
         if usage := event.get("usage"):
-            self._usage(usage)
+            self._usage(usage if isinstance(usage, dict) else {})
             self.add_terms(event)
             self.cuts_prompts = event.get("system_fingerprint") == "fp_ollama"
 
@@ -207,18 +207,18 @@ class Stream(Reader):
         if text_field:
             pieces.append(string_of(detail.get(text_field)))
 
-    def _usage(self, usage: Any) -> None:
-        prompt = member(usage, "prompt_tokens_details") or member(usage, "prompt_token_details")
-        counts = member(prompt, "cached_tokens"), *(member(usage, name) for name in _CACHED_FIELDS)
+    def _usage(self, usage: Body) -> None:
+        prompt = usage.get("prompt_tokens_details") or usage.get("prompt_token_details")
+        counts = member(prompt, "cached_tokens"), *map(usage.get, _CACHED_FIELDS)
         self.add_usage(
-            input_tokens=member(usage, "prompt_tokens"),
-            output_tokens=member(usage, "completion_tokens"),
+            input_tokens=usage.get("prompt_tokens"),
+            output_tokens=usage.get("completion_tokens"),
             cached_tokens=next((count for count in counts if count is not None), None),
-            reasoning_tokens=member(member(usage, "completion_tokens_details"), "reasoning_tokens"),
+            reasoning_tokens=member(usage.get("completion_tokens_details"), "reasoning_tokens"),
         )
         self.add_rare_usage(cache_write_tokens=member(prompt, "cache_write_tokens"))
-        self.add_unlisted_output(member(usage, "total_tokens"))
-        if member(usage, "cost") is not None and (cost := _cost(usage)) is not None:
+        self.add_unlisted_output(usage.get("total_tokens"))
+        if "cost" in usage and (cost := _cost(usage)) is not None:
             self.usage["cost"] = cost
 
 
