@@ -1,7 +1,7 @@
 """The records in an SQLite file: its format, its failures and waiting for other writers.
 
 Short reads and all writes happen on the event loop, since they take less time than a trip to a thread. A commit costs
-more than a small write, so the runs that write in one pass of the loop share one.
+more than a small write, so the runs that write at about the same time share one.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ from promptforge.journal.owners import Owners, error_code, is_locked, make_priva
 PATIENCE_SECONDS = 10.0
 _BLOCKING_SECONDS = 0.005  # SQLite's own wait holds up the event loop
 _PAUSE_SECONDS = 0.01
+_GATHERING_PASSES = 4  # of the event loop. They take microseconds unless other runs are busy, and will soon write too
 _FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError, MemoryError)
 _UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
@@ -77,7 +78,6 @@ class SqliteDatabase(Database):
         self._reading = threading.Lock()
         self._gave_up = -1.0  # when a wait for the lock last ran out
         self._latest_run: str | None = None  # to have written
-        self._is_gathering = False  # from a run's write until the loop's next pass
         self._gathered: dict[asyncio.Future[list[Row | None]], _Write] = {}
 
     @property
@@ -96,23 +96,27 @@ class SqliteDatabase(Database):
             return self._reader.query(sql, *values)
 
     async def write(self, *changes: Change, check: Change | None = None, for_run: str | None = None) -> Row | None:
-        loop = asyncio.get_running_loop()
         is_alone, self._latest_run = for_run == self._latest_run and not self._gathered, for_run
         if for_run is None or is_alone:
             self._write_gathered()
-        elif not self._is_gathering:  # the first of a pass does not wait
-            self._is_gathering = True
-            loop.call_soon(self._write_gathered)
         else:
-            outcome: asyncio.Future[list[Row | None]] = loop.create_future()
+            if not self._gathered:
+                self._write_after(_GATHERING_PASSES)
+            outcome: asyncio.Future[list[Row | None]] = asyncio.get_running_loop().create_future()
             self._gathered[outcome] = changes, check
             if answers := await outcome:
                 return answers[0]
         return await self._patiently(lambda connection: connection.write(changes, check))
 
+    def _write_after(self, passes: int) -> None:
+        if passes:
+            asyncio.get_running_loop().call_soon(self._write_after, passes - 1)
+        else:
+            self._write_gathered()
+
     def _write_gathered(self) -> None:
         """If they fail together, they get no answer. Each is then tried alone, and waits or has its own error."""
-        gathered, self._gathered, self._is_gathering = self._gathered, {}, False
+        gathered, self._gathered = self._gathered, {}
         answers = []
         if gathered and self._connection:
             with suppress(Exception):
