@@ -1,6 +1,7 @@
 """A key that a command prints stays in the private database."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,9 @@ def test_standard_error_is_recorded_on_success_too(printing):
         return (await runtime.find(None)).history.calls
 
     [call] = with_runtime(latest_calls)
-    assert (call.answer, call.stderr.splitlines()[-1]) == ("", MASKED)  # under Wine the shell may warn first
+    # Under Wine the shell may warn first.
+    stderr = call.stderr.splitlines(keepends=True)[-1] if sys.platform == "win32" else call.stderr
+    assert (call.answer, stderr) == ("", MASKED + "\n")
 
 
 def test_batch_results_are_masked(printing, write):

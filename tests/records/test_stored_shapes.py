@@ -139,5 +139,5 @@ def test_a_spec_comes_back_from_json_as_it_was(name, options):
     spec = RunSpec(program, **options)
     packed = pack_spec(spec)
     unpacked = unpack_spec(packed._replace(options=from_json(to_json(packed.options))), Limits())
-    assert (Path(unpacked.program.path), unpacked.program.source) == (Path(program.path), program.source)
+    assert (unpacked.program.path, unpacked.program.source) == (program.path.replace(os.sep, "/"), program.source)
     assert msgspec.structs.replace(unpacked, program=program) == spec
